@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
 from sonobundle.inference.model import Model
 from sonobundle.inference.models import assemble
 from sonobundle.inference.runtime import Output
+from sonobundle.scans.frames import picked
 from sonobundle.scans.scan import Scan
 
 _FRAMES = 4  # of a clip
@@ -19,8 +19,8 @@ _SMALL_LESION = 0.005  # of the image: doubt about less than this counts for lit
 def uncertainty(model: Model, scan: Scan) -> float | None:
     """For a segmenter, the Dice that it expects to lose; for a classifier, the entropy. None for a skipped scan."""
     if scan.frames > _FRAMES:
-        frames = list(islice(scan.iter_frames(), 0, None, -(-scan.frames // _FRAMES)))
-        scan = replace(scan, frames=len(frames), decode=partial(iter, frames))
+        frames = list(scan.iter_frames(slice(0, None, -(-scan.frames // _FRAMES))))
+        scan = replace(scan, frames=len(frames), decode=partial(picked, frames))
     losses = []
 
     def watched(sample: Mapping[str, np.ndarray]) -> Output:

@@ -106,7 +106,9 @@ def test_a_truncated_avi_is_not_taken_for_a_shorter_clip(tmp_path):
 
 def test_a_clip_with_fewer_frames_than_it_claims(tmp_path):
     encoded = [make.encode_picture(GREY, "JPEG")]
-    assert "1 of its 3" in refusal(make.write_encapsulated(tmp_path / "a.dcm", CLIP, encoded, uid.JPEGBaseline8Bit))
+    assert "ends before frame 2 of 3" in refusal(
+        make.write_encapsulated(tmp_path / "a.dcm", CLIP, encoded, uid.JPEGBaseline8Bit)
+    )
 
 
 def test_a_playlist_named_as_a_video_is_not_followed(tmp_path):

@@ -198,7 +198,19 @@ def test_segmented_palette(path):
     assert_array_equal(shown(path), np.stack([GREY, 255 - GREY, GREY], axis=-1))
 
 
+@pytest.mark.parametrize("syntax", [uid.HTJ2K, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL])
+def test_high_throughput_jpeg_2000(path, syntax):
+    ramp = np.arange(0, 256, 4, np.uint8).reshape(8, 8)
+    encoded = bytes.fromhex(  # by OpenJPH, since none of our libraries writes it
+        "ff4fff510029400000000008000000080000000000000000000000080000000800000000000000000001070101ff5000080002000000"
+        "02ff52000c00020001000504044001ff5c00132048505050505050505050505050484848ff64001700014f70656e4a50482056657220"
+        "302e32362e332eff90000a0000000000490001ff93c025db008774000000c012c01280e2000774002201877400c012c013000000c274"
+        "008e8e00435400c025805480aaa9e27400bef7fec00001ecb600ffd9"
+    )
+    assert_array_equal(shown(make.write_encapsulated(path, ramp, [encoded], syntax)), ramp)
+
+
 def test_an_unsupported_syntax_is_named(path):
-    make.write_encapsulated(path, GREY, [b"\0\0"], uid.HTJ2K)
-    with pytest.raises(InputError, match=r"High-Throughput JPEG 2000.*Export it uncompressed"):
+    make.write_encapsulated(path, GREY, [b"\0\0"], uid.JPEG2000MC)
+    with pytest.raises(InputError, match=r"JPEG 2000 Part 2.*Export it uncompressed"):
         read(path)

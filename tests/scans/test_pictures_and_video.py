@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import ExifTags, Image
 from pydicom import uid
 
+from sonobundle.errors import InputError
+from sonobundle.scans import video
 from sonobundle.scans.mask_files import read_mask_pixels, write_nifti_mask
 from sonobundle.scans.reader import read
 from support import scan_files as make
@@ -91,11 +93,14 @@ def test_content_counts_before_a_wrong_suffix(tmp_path):
         ("a.mov", "mpeg4", "yuv420p", 10),
         ("a.AVI", "mjpeg", "yuvj420p", 10),
         ("a.avi", "rawvideo", "bgr24", 0),
+        ("a.mkv", "libx264", "yuv420p", 10),
+        ("a.wmv", "wmv2", "yuv420p", 10),
+        ("a.mpg", "mpeg2video", "yuv420p", 10),
     ],
 )
 def test_videos(tmp_path, name, codec, pixel_format, tolerance):
-    scan = read(make.write_video(tmp_path / name, CLIP, codec, pixel_format, rate=20))
-    assert (scan.frames, scan.frame_rate, scan.spacing_mm) == (8, 20, None)
+    scan = read(make.write_video(tmp_path / name, CLIP, codec, pixel_format, rate=25))
+    assert (scan.frames, scan.frame_rate, scan.spacing_mm) == (8, 25, None)
     assert_allclose(scan.pixels.astype(int), CLIP, atol=tolerance)
 
 
@@ -110,6 +115,36 @@ def test_each_pass_over_a_clip_starts_anew(tmp_path):
     assert_array_equal([next(first), next(first), next(second), next(first)], CLIP[[0, 1, 0, 2]])
 
 
+@pytest.mark.parametrize("name", ["native.dcm", "jpeg.dcm", "a.tif", "a.avi", "a.mkv", "a.nii.gz"])
+def test_some_frames_are_those_of_the_whole_clip(tmp_path, name):
+    path, (first, *others) = tmp_path / name, map(Image.fromarray, CLIP)
+    if name == "native.dcm":
+        make.write_dicom(path, CLIP)
+    elif name == "jpeg.dcm":
+        make.write_encapsulated(path, CLIP, [make.encode_picture(one, "JPEG") for one in CLIP], uid.JPEGBaseline8Bit)
+    elif name == "a.tif":
+        first.save(path, append_images=others, save_all=True)
+    elif name == "a.nii.gz":  # whose last frame alone needs 10 bits
+        nibabel.save(nibabel.Nifti1Image(CLIP[..., 0].T * np.uint16(3) // 2, np.eye(4)), path)
+    else:
+        make.write_video(path, CLIP)
+    scan, whole = read(path), read(path).pixels
+    assert_array_equal(list(scan.iter_frames(slice(1, None, 3))), whole[1::3])
+    assert_array_equal([scan.frame(0), scan.frame(7)], whole[[0, 7]])
+
+
+def test_a_video_is_not_decoded_again_for_its_areas_nor_a_short_one_at_all(tmp_path, monkeypatch):
+    path = make.write_video(tmp_path / "a.avi", np.concatenate([CLIP] * 4), "rawvideo", "bgr24")
+    short = read(path)
+    monkeypatch.setattr(video, "MAX_KEPT_BYTES", 2 * CLIP.size)
+    long = read(path)
+    path.unlink()
+    assert_array_equal(short.pixels[-8:], CLIP)
+    assert [area.box for area in long.areas] == [(0, 0, 32, 48)]
+    with pytest.raises(InputError, match="No such file"):
+        long.frame(0)
+
+
 def test_a_still_is_decoded_once(tmp_path):
     scan = read(path := make.write_dicom(tmp_path / "still.dcm", GREY))
     path.unlink()
@@ -117,7 +152,8 @@ def test_a_still_is_decoded_once(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["native.dcm", "jpeg.dcm", "clip.mp4", "clip.nii.gz"])
-def test_a_clip_is_never_in_memory_whole(tmp_path, name):
+def test_a_clip_is_never_in_memory_whole(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(video, "MAX_KEPT_BYTES", 1_000_000)
     path, clip = tmp_path / name, np.broadcast_to(make.speckle(128, 160), (400, 128, 160))
     if name == "native.dcm":
         make.write_dicom(path, clip)

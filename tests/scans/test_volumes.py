@@ -4,6 +4,7 @@ import itk
 import nibabel
 import numpy as np
 import pytest
+import SimpleITK
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
@@ -42,6 +43,7 @@ def test_a_mask_lies_on_its_image_in_itk(tmp_path, suffix, pixels):
     scan = read(source := write_with_itk(tmp_path / f"scan{suffix}", pixels))
     assert_array_equal(scan.pixels.squeeze(), pixels)
     assert (scan.spacing_mm, scan.spacing_source) == (pytest.approx((0.1, 0.25)), "header")
+    assert_allclose(scan.affine[:2, 3], (-5, 7))
 
     write_nifti_mask(path := tmp_path / "mask.nii.gz", scan, (frame[..., 0] // 128 for frame in scan.iter_frames()))
     assert_array_equal(itk.array_from_image(itk.imread(path)).squeeze(), pixels // 128)
@@ -97,6 +99,23 @@ def test_nifti_with_frames_in_time_and_other_types_and_units(tmp_path, kind, val
     assert scan.spacing_mm == (0.1, 0.25)
     write_nifti_mask(tmp_path / "mask.nii.gz", scan, CLIP // 128)
     assert nibabel.load(tmp_path / "mask.nii.gz").shape == image.shape
+
+
+def test_a_nifti_whose_writer_left_the_offset_and_qfac_at_zero(tmp_path):
+    header = nibabel.Nifti1Image(GREY.T, None).header
+    header["qform_code"], header["pixdim"][:3] = 1, (0, 0.25, 0.1)
+    (tmp_path / "scan.nii").write_bytes(header.binaryblock + bytes(4) + GREY.tobytes())
+    assert_array_equal(read(tmp_path / "scan.nii").pixels.squeeze(), GREY)
+
+
+@pytest.mark.parametrize("dpi", [72, 96, 300])
+def test_the_dpi_of_a_converted_picture_is_no_spacing(tmp_path, dpi):
+    Image.fromarray(GREY).save(tmp_path / "scan.jpg", dpi=(dpi, dpi))
+    image = SimpleITK.ReadImage(tmp_path / "scan.jpg")
+    assert image.GetSpacing() == pytest.approx([25.4 / dpi] * 2)
+    SimpleITK.WriteImage(image, tmp_path / "scan.nii.gz")
+    dicom = make.write_dicom(tmp_path / "scan.dcm", GREY, PixelSpacing=[f"{25.4 / dpi:.6f}"] * 2)
+    assert (read(tmp_path / "scan.nii.gz").spacing_mm, read(dicom).spacing_mm) == (None, None)
 
 
 def test_volumes_in_time_are_refused(tmp_path):

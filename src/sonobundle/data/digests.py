@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 
+import cv2
 import numpy as np
 
 from sonobundle.scans.scan import Scan
@@ -16,8 +17,9 @@ def pixel_digest(scan: Scan) -> str:
 def digest_frames(frames: Iterable[np.ndarray]) -> str:
     digest = hashlib.sha256()
     for frame in frames:
-        if frame.shape[-1] == 3 and all(np.array_equal(frame[..., 0], frame[..., other]) for other in (1, 2)):
-            frame = frame[..., :1]
+        if frame.shape[-1] == 3:
+            red, *others = cv2.split(frame)
+            frame = red[..., None] if all(np.array_equal(red, other) for other in others) else frame
         digest.update(str(frame.shape).encode())
         digest.update(np.ascontiguousarray(frame).data)
     return digest.hexdigest()[:16]

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import islice
 from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from sonobundle.scans.box import Box
+from sonobundle.scans.frames import sampled
 from sonobundle.scans.regions import Region, Spacing, agreed_spacing, regions_fit, traces_only
 from sonobundle.scans.screen import find_outlines
 
 if TYPE_CHECKING:
     from sonobundle.scans.scan import Scan
-
-_SAMPLED_FRAMES = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +86,11 @@ def _without(area: ScanArea, inset: Box) -> ScanArea:
 
 def _typical_screen(scan: Scan) -> np.ndarray:
     """Each pixel's upper quartile of grey over the clip, so that neither a passing shadow nor a flash counts."""
-    step = math.ceil(scan.frames / _SAMPLED_FRAMES)
-    frames = islice(scan.iter_frames(), step // 2, None, step)
+    frames = scan.iter_frames(sampled(scan.frames))
     greys = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) if frame.shape[-1] == 3 else frame[..., 0] for frame in frames]
-    if len(greys) == 1:
-        return greys[0]
-    return np.quantile(greys, 0.75, axis=0, method="nearest").astype(np.uint8)
+    # Each sweep carries the brightest of the rest to the end. np.quantile sorts pixel by pixel, many times slower.
+    rank = round(0.75 * (len(greys) - 1))
+    for end in range(len(greys) - 1, rank - 1, -1):
+        for index in range(end):
+            greys[index], greys[end] = np.minimum(greys[index], greys[end]), np.maximum(greys[index], greys[end])
+    return greys[rank]

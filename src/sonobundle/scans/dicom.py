@@ -12,6 +12,7 @@ from sonobundle.scans.dicom_display import displayed_frames, with_palette
 from sonobundle.scans.dicom_file import DicomImage, check_ultrasound, open_image
 from sonobundle.scans.dicom_pixels import check_decodable, decode_frames
 from sonobundle.scans.dicom_regions import read_regions, read_spacing
+from sonobundle.scans.frames import ALL, FrameSource, picked
 from sonobundle.scans.limits import check_size
 from sonobundle.scans.scan import Scan
 
@@ -21,6 +22,10 @@ def open_scan(path: Path) -> Scan:
         header = image.header
         check_ultrasound(path, header)
         frames = _checked_frame_count(path, image)
+        decode: FrameSource = partial(_shown_frames, path)
+        if frames == 1:
+            still = list(with_palette(header, decode_frames(path, image, slice(1))))
+            decode = partial(picked, list(displayed_frames(header, partial(picked, still), ALL)))
     regions = read_regions(header)
     spacing, source = read_spacing(header, regions)
     return Scan(
@@ -28,7 +33,7 @@ def open_scan(path: Path) -> Scan:
         frames,
         header.Rows,
         header.Columns,
-        partial(_shown_frames, path),
+        decode,
         regions=regions,
         spacing_mm=spacing,
         spacing_source=source,
@@ -38,17 +43,17 @@ def open_scan(path: Path) -> Scan:
     )
 
 
-def stored_frames(path: Path) -> Iterator[np.ndarray]:
+def stored_frames(path: Path, wanted: slice) -> Iterator[np.ndarray]:
     with open_image(path) as image:
         _checked_frame_count(path, image)
-        yield from with_palette(image.header, decode_frames(path, image))
+        yield from with_palette(image.header, decode_frames(path, image, wanted))
 
 
-def _shown_frames(path: Path) -> Iterator[np.ndarray]:
+def _shown_frames(path: Path, wanted: slice) -> Iterator[np.ndarray]:
     # Read anew, since callers may change `scan.header`, as when they derive an object from it.
     with open_image(path) as image:
         header = image.header
-    return displayed_frames(header, partial(stored_frames, path))
+    return displayed_frames(header, partial(stored_frames, path), wanted)
 
 
 def _checked_frame_count(path: Path, image: DicomImage) -> int:

@@ -8,7 +8,7 @@ from pydicom.multival import MultiValue
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi
 
 from sonobundle.scans.display import ValueRange, to_uint8
-from sonobundle.scans.scan import FrameSource, shown_frames
+from sonobundle.scans.frames import FrameSource, shown_frames
 
 # Machines write 127/254, 128/255 or 128/256 alike for "as it is".
 _FULL_WINDOW_TOLERANCE = 2
@@ -25,20 +25,21 @@ def with_palette(header: Dataset, frames: Iterator[np.ndarray]) -> Iterator[np.n
         yield colours.take(frame[..., 0].astype(np.intp) - first_index, axis=0, mode="clip")
 
 
-def displayed_frames(header: Dataset, stored: FrameSource) -> Iterator[np.ndarray]:
+def displayed_frames(header: Dataset, stored: FrameSource, wanted: slice) -> Iterator[np.ndarray]:
     colours = header.PhotometricInterpretation
     window = _window(header)
     if not colours.startswith("MONOCHROME"):
-        frames = shown_frames(stored)
+        frames = shown_frames(stored, wanted)
     elif window:
-        frames = (to_uint8(apply_modality_lut(frame, header), window) for frame in stored())
+        frames = (to_uint8(apply_modality_lut(frame, header), window) for frame in stored(wanted))
     elif header.get("VOILUTSequence"):
         shown = 0, 2 ** header.VOILUTSequence[0].LUTDescriptor[2] - 1
-        frames = (to_uint8(apply_voi(apply_modality_lut(f, header).astype(int), header), shown) for f in stored())
+        rescaled = (apply_modality_lut(frame, header).astype(int) for frame in stored(wanted))
+        frames = (to_uint8(apply_voi(frame, header), shown) for frame in rescaled)
     elif header.BitsStored < header.BitsAllocated and not header.PixelRepresentation:
-        frames = (to_uint8(frame, (0, 2**header.BitsStored - 1)) for frame in stored())
+        frames = (to_uint8(frame, (0, 2**header.BitsStored - 1)) for frame in stored(wanted))
     else:
-        frames = shown_frames(stored)
+        frames = shown_frames(stored, wanted)
     return map(np.invert, frames) if colours == "MONOCHROME1" else frames
 
 

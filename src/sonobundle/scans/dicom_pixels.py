@@ -16,6 +16,7 @@ from sonobundle.errors import InputError
 from sonobundle.scans.dicom_file import DicomImage
 from sonobundle.scans.display import with_channels
 from sonobundle.scans.fragments import JoinedFragments
+from sonobundle.scans.frames import picked
 from sonobundle.scans.jpeg import decode_jpeg, read_frame_header
 
 # Named, so that the pixels do not depend on which other plugins happen to be installed.
@@ -23,13 +24,14 @@ _PLUGIN_BY_SYNTAX = {
     uid.RLELossless: "pydicom",
     uid.JPEGLSLossless: "pyjpegls",
     uid.JPEGLSNearLossless: "pyjpegls",
-    uid.JPEG2000Lossless: "pillow",
     uid.JPEG2000: "pillow",
 }
+_JPEG_2000_SYNTAXES = (uid.JPEG2000, uid.JPEG2000Lossless, uid.HTJ2K, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL)
 _SYNTAXES = (
     *uid.UncompressedTransferSyntaxes,
     *uid.JPEGTransferSyntaxes,
     *uid.MPEGTransferSyntaxes,
+    *_JPEG_2000_SYNTAXES,
     *_PLUGIN_BY_SYNTAX,
 )
 _JPEG_END = b"\xff\xd9"
@@ -47,23 +49,23 @@ def check_decodable(path: Path, image: DicomImage) -> None:
         raise ValueError("its pixel data is shorter than its header says")
 
 
-def decode_frames(path: Path, image: DicomImage) -> Iterator[np.ndarray]:
+def decode_frames(path: Path, image: DicomImage, wanted: slice) -> Iterator[np.ndarray]:
     """Yield (rows, columns, 1 or 3) frames."""
     options = _options(image)
     if image.syntax in uid.MPEGTransferSyntaxes:
         from sonobundle.scans import video
 
-        for frame in video.decode_frames(path, cast(BinaryIO, JoinedFragments(image.stream))):
+        for frame in video.decode_frames(path, cast(BinaryIO, JoinedFragments(image.stream)), wanted):
             yield frame[..., :1] if options["samples_per_pixel"] == 1 else frame
     elif image.syntax.is_encapsulated:
-        for encoded in generate_frames(image.stream, number_of_frames=options["number_of_frames"]):
+        for encoded in picked(generate_frames(image.stream, number_of_frames=options["number_of_frames"]), wanted):
             yield _decompress(encoded, image.syntax, options)
     else:
         colours = options["photometric_interpretation"]
         # The two 4:2:2 forms are packed alike, and pydicom unpacks only the full one.
         options["photometric_interpretation"] = colours.replace("PARTIAL", "FULL")
         # Not iter_array: in pydicom 3.0 it fails on the second frame of 4:2:2 data.
-        for index in range(options["number_of_frames"]):
+        for index in range(options["number_of_frames"])[wanted]:
             frame, _ = get_decoder(image.syntax).as_array(image.stream, index=index, raw=True, **options)
             yield _without_ybr(frame, colours)
 
@@ -89,7 +91,8 @@ def _native_length(options: dict[str, Any]) -> int:
 
 
 def _decompress(encoded: bytes, syntax: uid.UID, options: dict[str, Any]) -> np.ndarray:
-    if syntax in uid.JPEG2000TransferSyntaxes:
+    if syntax in _JPEG_2000_SYNTAXES:
+        syntax = uid.JPEG2000  # Pillow's OpenJPEG decodes them all, though pydicom does not ask it to.
         # Some writers wrap the codestream in a JP2 file, which DICOM forbids.
         encoded = encoded[max(0, encoded.find(_JPEG_2000_START)) :]
     # Codecs take memory by the size in the codestream, which the limits have not seen.
@@ -111,7 +114,7 @@ def _decompress(encoded: bytes, syntax: uid.UID, options: dict[str, Any]) -> np.
 
 
 def _coded_shape(encoded: bytes, syntax: uid.UID) -> tuple[int, int]:
-    if syntax in uid.JPEG2000TransferSyntaxes:
+    if syntax == uid.JPEG2000:
         return Jpeg2KImageFile(io.BytesIO(encoded)).size[::-1]
     header = read_frame_header(encoded)
     return header.rows, header.columns

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import cv2
 import numpy as np
 
 ValueRange = tuple[float, float]
@@ -41,6 +42,8 @@ def to_uint8(values: np.ndarray, shown: ValueRange) -> np.ndarray:
 
 def for_display(frame: np.ndarray, shown: ValueRange) -> np.ndarray:
     """Map (rows, columns, 1 to 4 channels) to uint8 with 1 or 3. What is transparent becomes black, as a screen is."""
+    if frame.shape[-1] == 4 and frame.dtype == np.uint8 and frame[..., 3].min() == 255:  # as screenshots are
+        return to_uint8(cv2.cvtColor(frame, cv2.COLOR_RGBA2RGB), shown)
     if frame.shape[-1] in (2, 4):
         alpha = frame[..., -1:]
         opacity = to_uint8(alpha, value_range([alpha])).astype(np.uint16)

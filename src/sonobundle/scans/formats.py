@@ -13,7 +13,7 @@ from sonobundle.scans.scan import Scan
 _FORMAT_BY_SUFFIX = {
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff"), "pictures"),
     **dict.fromkeys((".dcm", ".dicom", ".dic", ".ima"), "dicom"),
-    **dict.fromkeys((".mp4", ".m4v", ".avi", ".mov"), "video"),
+    **dict.fromkeys((".mp4", ".m4v", ".avi", ".mov", ".wmv", ".mpg", ".mpeg", ".mkv", ".webm"), "video"),
     **dict.fromkeys((".nii", ".nii.gz"), "nifti"),
     **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd"), "itk_images"),
 }
@@ -33,7 +33,7 @@ class Format(Protocol):
 
     def open_scan(self, path: Path) -> Scan: ...
 
-    def stored_frames(self, path: Path) -> Iterator[np.ndarray]:
+    def stored_frames(self, path: Path, wanted: slice) -> Iterator[np.ndarray]:
         """The file's own values as (rows, columns, channels), turned as the scan's frames are."""
 
 
@@ -62,6 +62,6 @@ def format_of(path: Path) -> Format:
     if module is None:
         raise InputError(
             f"{path}: not a format that sonobundle reads. "
-            "Export it as DICOM, PNG, JPEG, BMP, TIFF, MP4, AVI, MOV, NIfTI, NRRD or MetaImage."
+            "Export it as DICOM, PNG, JPEG, BMP, TIFF, MP4, AVI, MOV, WMV, NIfTI, NRRD or MetaImage."
         )
     return cast(Format, import_module(f"sonobundle.scans.{module}"))

@@ -10,9 +10,10 @@ import numpy as np
 import SimpleITK
 
 from sonobundle.errors import InputError
+from sonobundle.scans.frames import picked, shown_frames
 from sonobundle.scans.limits import check_size, check_whole_size
 from sonobundle.scans.regions import header_spacing
-from sonobundle.scans.scan import Scan, shown_frames
+from sonobundle.scans.scan import Scan
 
 _LPS_TO_RAS = np.diag([-1.0, -1, 1, 1])
 # ITK's NRRD library keeps errors in a global.
@@ -24,13 +25,13 @@ def open_scan(path: Path) -> Scan:
     column_mm, row_mm = np.linalg.norm(affine[:3, :2], axis=0)
     spacing = header_spacing(row_mm, column_mm)
     frames, rows, columns, _ = pixels.shape
-    decode = partial(shown_frames, partial(iter, pixels))
+    decode = partial(shown_frames, partial(picked, pixels))
     source = "header" if spacing else None
     return Scan(path, frames, rows, columns, decode, spacing_mm=spacing, spacing_source=source, affine=affine)
 
 
-def stored_frames(path: Path) -> Iterator[np.ndarray]:
-    return iter(_load(path)[0])
+def stored_frames(path: Path, wanted: slice) -> Iterator[np.ndarray]:
+    return picked(_load(path)[0], wanted)
 
 
 def _load(path: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ MAX_FRAMES = 30_000
 MAX_REGIONS = 64
 # For what cannot be streamed: NRRD, MetaImage, deflated DICOM, and all the frames of a mask.
 MAX_WHOLE_BYTES = 2 * 1024**3
+MAX_KEPT_BYTES = 64 * 1024**2  # of the frames that were decoded to count a video's length
 SPACING_RANGE_MM = (0.001, 5.0)  # of what users type: beyond it, they mean another unit
 
 

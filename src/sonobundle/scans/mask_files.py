@@ -9,6 +9,7 @@ import numpy as np
 from sonobundle.files import atomic
 from sonobundle.scans.failures import blaming
 from sonobundle.scans.formats import format_of
+from sonobundle.scans.frames import ALL
 from sonobundle.scans.limits import check_whole_size
 from sonobundle.scans.scan import Scan
 
@@ -18,7 +19,7 @@ def read_mask_pixels(path: Path) -> np.ndarray:
     path = Path(path)
     with blaming(path):
         frames = []
-        for frame in format_of(path).stored_frames(path):
+        for frame in format_of(path).stored_frames(path, ALL):
             frames.append(frame.astype(np.uint8) if frame.dtype == bool else frame)
             check_whole_size(path, len(frames) * frame.nbytes)
         return np.stack(frames)

@@ -15,9 +15,10 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from sonobundle.errors import InputError
 from sonobundle.scans.formats import format_by_suffix
+from sonobundle.scans.frames import shown_frames
 from sonobundle.scans.limits import check_size
 from sonobundle.scans.regions import header_spacing
-from sonobundle.scans.scan import Scan, shown_frames
+from sonobundle.scans.scan import Scan
 
 _MM_PER_UNIT = {"meter": 1000, "micron": 0.001}
 _GEOMETRY_FIELDS = (
@@ -29,18 +30,23 @@ _GEOMETRY_FIELDS = (
 def open_scan(path: Path) -> Scan:
     header = _read_header(path)
     columns, rows, frames, _ = _layout(path, header)
-    column_mm, row_mm = header["pixdim"][1:3].astype(float) * _MM_PER_UNIT.get(header.get_xyzt_units()[0], 1)
+    mm = _MM_PER_UNIT.get(header.get_xyzt_units()[0], 1)
+    column_mm, row_mm = header["pixdim"][1:3].astype(float) * mm
     spacing = header_spacing(row_mm, column_mm)
     decode = partial(shown_frames, partial(stored_frames, path))
-    return Scan(path, frames, rows, columns, decode, spacing_mm=spacing, spacing_source="header" if spacing else None)
+    # Unchecked, nibabel refuses the qfac of 0 that the standard reads as 1, and negative steps.
+    header["pixdim"][:4] = -1 if header["pixdim"][0] < 0 else 1, *abs(header["pixdim"][1:4])
+    affine, source = np.diag([mm, mm, mm, 1]) @ header.get_best_affine(), "header" if spacing else None
+    return Scan(path, frames, rows, columns, decode, spacing_mm=spacing, spacing_source=source, affine=affine)
 
 
-def stored_frames(path: Path) -> Iterator[np.ndarray]:
+def stored_frames(path: Path, wanted: slice) -> Iterator[np.ndarray]:
     header = _read_header(path)
     layout = _layout(path, header)
     slope, intercept = header.get_slope_inter()
-    specification = (layout, header.get_data_dtype(), header.get_data_offset(), slope or 1, intercept or 0)
-    planes = [_planes(path, specification, channel) for channel in range(layout[3])]
+    offset = max(header.get_data_offset(), header.single_vox_offset)  # Some writers leave it at 0.
+    specification = (layout, header.get_data_dtype(), offset, slope or 1, intercept or 0)
+    planes = [_planes(path, specification, channel, wanted) for channel in range(layout[3])]
     for channels in zip(*planes, strict=True):
         yield structured_to_unstructured(channels[0]) if channels[0].dtype.names else np.stack(channels, axis=-1)
 
@@ -92,9 +98,9 @@ def _layout(path: Path, header: Nifti1Header) -> tuple[int, int, int, int]:
     return columns, rows, slices * times, channels
 
 
-def _planes(path: Path, specification: tuple, channel: int) -> Iterator[np.ndarray]:
+def _planes(path: Path, specification: tuple, channel: int, wanted: slice) -> Iterator[np.ndarray]:
     """One channel of each frame. Channels lie far apart and gzip cannot seek back, so each gets a file of its own."""
     with _open(path) as file:
         volume = ArrayProxy(file, specification, mmap=False)
-        for index in range(volume.shape[2]):
+        for index in range(volume.shape[2])[wanted]:
             yield volume[:, :, index, channel].T

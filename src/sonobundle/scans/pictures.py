@@ -8,8 +8,9 @@ import numpy as np
 from PIL import BmpImagePlugin, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
 
 from sonobundle.scans.display import with_channels
+from sonobundle.scans.frames import picked, shown_frames
 from sonobundle.scans.limits import check_size
-from sonobundle.scans.scan import Scan, shown_frames
+from sonobundle.scans.scan import Scan
 
 # Image.open would warn or raise about a huge picture in its own words, before we could check our limit.
 _CLASS_BY_SIGNATURE: dict[bytes, type[ImageFile.ImageFile]] = {
@@ -27,13 +28,13 @@ def open_scan(path: Path) -> Scan:
         count = sum(1 for _ in _pages(path, image))
         image.seek(0)
         first = _upright_values(image)
-    stored = partial(iter, [first]) if count == 1 else partial(stored_frames, path)
+    stored = partial(picked, [first]) if count == 1 else partial(stored_frames, path)
     return Scan(path, count, first.shape[0], first.shape[1], partial(shown_frames, stored))
 
 
-def stored_frames(path: Path) -> Iterator[np.ndarray]:
+def stored_frames(path: Path, wanted: slice) -> Iterator[np.ndarray]:
     with _open(path) as image:
-        yield from map(_upright_values, _pages(path, image))
+        yield from map(_upright_values, picked(_pages(path, image), wanted))
 
 
 def _open(path: Path) -> ImageFile.ImageFile:

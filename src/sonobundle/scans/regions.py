@@ -14,6 +14,8 @@ _TISSUE_MODES = ("tissue", "color_flow")
 _TRACE_MODES = ("spectral", "m_mode")
 # Wide enough for ultra-high-frequency probes and for thumbnails; beyond it lie placeholders and damage.
 _MIN_SPACING_MM, _MAX_SPACING_MM = 1e-4, 5.0
+# ITK, and so 3D Slicer, turns the DPI of a JPEG or a TIFF into a spacing when it converts one.
+_PLACEHOLDERS_MM = (1, *(25.4 / dpi for dpi in (72, 96, 120, 144, 150, 300)))
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,10 @@ def plausible_spacing(row_mm: float, column_mm: float) -> Spacing | None:
 
 
 def header_spacing(row_mm: float, column_mm: float) -> Spacing | None:
-    """The spacing of a header that must hold one: programs write exactly 1 where they know none."""
-    spacing = plausible_spacing(row_mm, column_mm)
-    return None if spacing == (1, 1) else spacing
+    """The spacing of a header that must hold one: programs write 1, or a picture's DPI, where they know none."""
+    steps = row_mm, column_mm
+    made_up = any(all(math.isclose(abs(step), mm, rel_tol=1e-5) for step in steps) for mm in _PLACEHOLDERS_MM)
+    return None if made_up else plausible_spacing(*steps)
 
 
 def agreed_spacing(regions: Iterable[Region]) -> Spacing | None:

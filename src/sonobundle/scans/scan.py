@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,8 +15,8 @@ import numpy as np
 from sonobundle.errors import InputError
 from sonobundle.scans.areas import ScanArea, find_areas
 from sonobundle.scans.box import Box
-from sonobundle.scans.display import for_display, value_range
 from sonobundle.scans.failures import blaming
+from sonobundle.scans.frames import ALL, FrameSource, picked, shown_frames
 from sonobundle.scans.limits import SPACING_RANGE_MM, check_size
 from sonobundle.scans.regions import Region, Spacing
 
@@ -25,8 +24,6 @@ if TYPE_CHECKING:
     from pydicom import Dataset
 
 __all__ = ["Box", "Region", "Scan", "ScanArea"]
-
-FrameSource = Callable[[], Iterator[np.ndarray]]
 
 
 @dataclass(eq=False)
@@ -71,20 +68,20 @@ class Scan:
             count,
             rows,
             columns,
-            partial(shown_frames, partial(iter, frames)),
+            partial(shown_frames, partial(picked, frames)),
             spacing_mm=spacing,
             spacing_source="given" if spacing else None,
         )
 
-    def iter_frames(self) -> Iterator[np.ndarray]:
-        """Stream uint8 (rows, columns, 1 or 3) frames from the start. Copy one before drawing on it."""
+    def iter_frames(self, wanted: slice = ALL) -> Iterator[np.ndarray]:
+        """Stream uint8 (rows, columns, 1 or 3) frames: all, or a forward slice. Copy one before drawing on it."""
         if self.frames == 1 or self._pixels is not None:
-            yield from self.pixels
+            yield from self.pixels[wanted]
         else:
-            yield from self._checked_frames()
+            yield from self._checked_frames(wanted)
 
     def frame(self, index: int) -> np.ndarray:
-        return next(islice(self.iter_frames(), index, None))
+        return next(self.iter_frames(slice(index, index + 1)))
 
     def showing(self, *areas: ScanArea) -> Scan:
         """The same scan, of which only these areas count."""
@@ -96,7 +93,7 @@ class Scan:
     def pixels(self) -> np.ndarray:
         """All frames at once, as read-only uint8 (frames, rows, columns, 1 or 3)."""
         if self._pixels is None:
-            self._pixels = np.stack(list(self._checked_frames()))
+            self._pixels = np.stack(list(self._checked_frames(ALL)))
             self._pixels.flags.writeable = False
         return self._pixels
 
@@ -111,24 +108,16 @@ class Scan:
     def _name(self) -> Path | str:
         return self.path or "array"
 
-    def _checked_frames(self) -> Iterator[np.ndarray]:
+    def _checked_frames(self, wanted: slice) -> Iterator[np.ndarray]:
         with blaming(self._name):
-            count = 0
-            for count, frame in enumerate(self.decode(), 1):
+            frames = self.decode(slice(*wanted.indices(self.frames)))
+            for index in range(self.frames)[wanted]:
+                frame, name = next(frames, None), f"frame {index + 1} of {self.frames}"
+                if frame is None:
+                    raise ValueError(f"it ends before {name}")
                 if frame.shape[:2] != (self.rows, self.columns):
-                    raise ValueError(f"frame {count} is not {self.columns} x {self.rows} pixels, as the header says")
+                    raise ValueError(f"{name} is not {self.columns} x {self.rows} pixels, as the header says")
                 yield np.ascontiguousarray(frame)
-                if count == self.frames:
-                    return
-            raise ValueError(f"it holds {count} of its {self.frames} frames")
-
-
-def shown_frames(stored: FrameSource) -> Iterator[np.ndarray]:
-    """Bring stored (rows, columns, channels) frames to 8 bits. Deeper ones take a first pass, to find their range."""
-    shown = None
-    for frame in stored():
-        shown = shown or value_range([frame] if frame.dtype == np.uint8 else stored())
-        yield for_display(frame, shown)
 
 
 def _as_frames(array: np.ndarray) -> np.ndarray:
