@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import torch
 from ignite.engine import Engine, Events
 from monai.engines import SupervisedEvaluator
 
@@ -31,7 +32,8 @@ class KeepBest:
         evaluator: runs on the validation data.
         schedule: the trainer's schedule.
         folder: where `best.pt` goes.
-        metric: the evaluator's metric to judge by. A name that ends in `loss` is better when lower.
+        metric: the evaluator's metric to judge by. A name that ends in `loss` is better when lower. With None,
+            validation only feeds the log and the check for divergence, and the latest weights are kept.
         times: how often to validate over the whole schedule, at most.
         patience: stop after this many validations without a better score.
     """
@@ -41,7 +43,7 @@ class KeepBest:
         evaluator: SupervisedEvaluator,
         schedule: Schedule,
         folder: Path,
-        metric: str,
+        metric: str | None,
         times: int,
         patience: int | None = None,
     ) -> None:
@@ -65,22 +67,44 @@ class KeepBest:
             return
         self.mark = mark
         share_statistics(self.evaluator.network)
+        weights = self.evaluator.network.state_dict()
+        # The last step's loss came before its update, so it says nothing of these weights.
+        if not all(weight.isfinite().all() for weight in weights.values()):
+            raise self.schedule.diverged(self.schedule.steps)
         self.evaluator.run()
+        if not all(map(math.isfinite, self.evaluator.state.metrics.values())):
+            raise self.schedule.diverged(self.schedule.steps)
         # Of a budget in minutes, validation gets a twentieth.
         self._not_before = started + 20 * (time.monotonic() - started)
-        score = float(self.evaluator.state.metrics[self.metric]) * (-1 if self.metric.endswith("loss") else 1)
-        self.stale = 0 if score > self.best else self.stale + 1
+        score = self._score()
+        self.stale = 0 if self.metric is None or score > self.best else self.stale + 1
         if score >= self.best:
             self.best = score
-            _save(self.file, {"score": score, "network": self.evaluator.network.state_dict()})
+            _save(self.file, {"score": score, "network": weights})
         self.schedule.stopped = self.stale == self.patience
+
+    def _score(self) -> float:
+        """Higher is better. Without a metric all tie, and a tie goes to the later weights."""
+        if self.metric is None:
+            return 0.0
+        return float(self.evaluator.state.metrics[self.metric]) * (-1 if self.metric.endswith("loss") else 1)
+
+
+class _Shuffle:
+    """torch's generator. Without it, each resume would start on the same samples as the run did."""
+
+    def state_dict(self) -> dict[str, torch.Tensor]:
+        return {"state": torch.get_rng_state()}
+
+    def load_state_dict(self, state: dict[str, torch.Tensor]) -> None:
+        torch.set_rng_state(state["state"])
 
 
 class Resume:
     """Saves `parts` to `last.pt` every few seconds and at the end, and takes them up again at the start."""
 
     def __init__(self, folder: Path, parts: dict[str, Any], every_seconds: float) -> None:
-        self.file, self.parts, self.every_seconds = folder / LAST, parts, every_seconds
+        self.file, self.parts, self.every_seconds = folder / LAST, parts | {"shuffle": _Shuffle()}, every_seconds
         self._due = 0.0
 
     def attach(self, trainer: Engine) -> None:

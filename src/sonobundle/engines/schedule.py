@@ -58,6 +58,12 @@ class Schedule:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.seconds, self.stopped = state["steps"], state["seconds"], state["stopped"]
 
+    def diverged(self, step: int) -> InputError:
+        return InputError(
+            f"The loss diverged at step {step}. Train into a new folder with a lower rate, such as "
+            f"--set learning_rate={self.peaks[0] / 10:g}."
+        )
+
     def _start_clock(self) -> None:
         self._last_step = time.monotonic()
 
@@ -70,10 +76,7 @@ class Schedule:
 
     def _count_step(self, trainer: Any) -> None:
         if not trainer.state.output["loss"].isfinite():
-            raise InputError(
-                f"The loss diverged at step {self.steps + 1}. Train into a new folder with a lower rate, such as "
-                f"--set learning_rate={self.peaks[0] / 10:g}."
-            )
+            raise self.diverged(self.steps + 1)
         now = time.monotonic()
         self.steps, self.seconds, self._last_step = self.steps + 1, agreed(self.seconds + now - self._last_step), now
 
