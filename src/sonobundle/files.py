@@ -1,13 +1,18 @@
 """Writing files so that a half-written one is never taken for a whole one."""
 
 import csv
+import errno
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from sonobundle.errors import causes_of
+
+PARTIAL = ".partial-"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
@@ -15,12 +20,18 @@ _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden sibling of `path` with the same suffix, which replaces `path` once the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{path.name}")
+    partial = path.with_name(PARTIAL + path.name)
     try:
         yield partial
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    except BaseException as error:
+        with suppress(OSError):
+            partial.unlink()
+        # torch and pydicom bury the disk's complaint under errors of their own, and others name the wrong file.
+        for cause in causes_of(error):
+            if isinstance(cause, OSError) and (cause.errno in _NO_ROOM or cause.filename == str(partial)):
+                raise OSError(cause.errno, cause.strerror, str(path)) from error
+        raise
 
 
 def write_bytes(path: Path, content: bytes) -> None:

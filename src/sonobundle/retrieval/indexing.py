@@ -7,6 +7,7 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from sonobundle.inference.model import Model
 from sonobundle.parallel import in_parallel
 from sonobundle.retrieval.encoders import MODEL_FILES, fingerprint
 from sonobundle.retrieval.retriever import Retrieved, Retriever, load_retriever
-from sonobundle.retrieval.store import HEADER, MODEL, Indexed, Store, write_generation
+from sonobundle.retrieval.store import HEADER, MODEL, Indexed, Store, remove_other_generations, write_generation
 from sonobundle.scans.failures import NotAScan
 from sonobundle.scans.reader import read
 
@@ -77,28 +78,38 @@ class Indexing:
         with claim(self.root, "index", () if (self.root / HEADER).is_file() else None):
             self._open()
             pending = [(case, entry) for case, entry in self.wanted.values() if not self._is_current(entry)]
-            saved = time.monotonic()
-            for outcome in tqdm(in_parallel(self._embed, pending), total=len(pending), delay=1, disable=None):
+            try:
+                self._add(pending)
+            except KeyboardInterrupt:
+                self._save(finished=False)
+                raise
+            self._save(finished=True)
+        if not self.rows:
+            first = (self.summary["errors"] + self.summary["skipped"])[0]
+            raise InputError(f"No case could be indexed. The first: {first}")
+        return self.summary | {"cases": len(self.rows)}
+
+    def _add(self, pending: list[tuple[Case, dict[str, Any]]]) -> None:
+        saved = time.monotonic()
+        with closing(in_parallel(self._embed, pending)) as outcomes:
+            for outcome in tqdm(outcomes, total=len(pending), delay=1, disable=None):
                 if isinstance(outcome, InputError):
                     is_sound = isinstance(outcome, NotAScan | _SkippedError)
                     self.summary["skipped" if is_sound else "errors"].append(str(outcome))
                 else:
                     self._take(outcome)
                 if time.monotonic() - saved > _SAVE_EVERY_SECONDS:
-                    self._save()
+                    self._save(finished=False)
                     saved = time.monotonic()
-            self._save()
-        if not self.rows:
-            first = (self.summary["errors"] + self.summary["skipped"])[0]
-            raise InputError(f"No case could be indexed. The first: {first}")
-        return self.summary | {"cases": len(self.rows)}
 
     def _open(self) -> None:
-        self.generation, self.rows = 0, dict[int, Indexed]()
+        self.generation, self.finished, self.rows = 0, True, dict[int, Indexed]()
         if (self.root / HEADER).exists():
-            store = Store(self.root)
+            store = Store(self.root, to_extend=True)
             store.refuse_other(self.fingerprint, self.model.bundle.root)
             self.generation, self.rows = store.generation, dict(enumerate(store.unpack()))
+            self.finished = store.finished
+            remove_other_generations(self.root, self.generation)  # A kill may have left one.
         self.next_row = len(self.rows)
         self.by_content = {(old.entry["digest"], old.entry["report"]): (row, old) for row, old in self.rows.items()}
         self.by_path = defaultdict(list)
@@ -175,10 +186,11 @@ class Indexing:
             self.rows[row], self.unsaved = new, True
             self.summary["updated"] += 1
 
-    def _save(self) -> None:
-        if self.unsaved:
-            self.generation, self.unsaved = self.generation + 1, False
-            write_generation(self.root, self.generation, self.fingerprint, list(self.rows.values()))
+    def _save(self, finished: bool) -> None:
+        if self.rows and (self.unsaved or (finished and not self.finished)):
+            self.generation += 1
+            write_generation(self.root, self.generation, self.fingerprint, list(self.rows.values()), finished)
+            self.unsaved, self.finished = False, finished
 
 
 def index(

@@ -1,6 +1,6 @@
 """An index on disk.
 
-    index.json      the format version, the model's fingerprint and the current generation
+    index.json      the format version, the model's fingerprint, the current generation, and whether `index` finished
     model/          what of the model a search needs
     cases-N/        generation N: cases.jsonl, images.faiss and reports.faiss
 
@@ -10,8 +10,11 @@ A generation is never changed. A new one is written beside it and takes over whe
 index is whole at every moment.
 """
 
+import io
 import json
+import logging
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -31,6 +34,8 @@ HEADER, MODEL, _CASES = "index.json", "model", "cases.jsonl"
 SIDES = ("images", "reports")
 
 Hit = dict[str, Any]
+
+logger = logging.getLogger("sonobundle")
 
 
 class Indexed(NamedTuple):
@@ -52,7 +57,7 @@ def _completed(embeddings: np.ndarray, side: str) -> np.ndarray:
 class Store:
     """The current generation of the index in `root`, in memory."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, to_extend: bool = False) -> None:
         self.root = root
         if not os.path.isfile(root / HEADER):  # noqa: PTH113 (Path.is_file raises for a name that is too long)
             raise InputError(f"{root}: is no index. Build one with `sonobundle index MODEL DATA --out INDEX`.")
@@ -63,6 +68,8 @@ class Store:
             raise
         except (FileNotFoundError, RuntimeError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{root}: the index is damaged. Copy it again, or build it in a new folder.") from error
+        if not (self.finished or to_extend):
+            logger.warning("Warning: %s lacks cases, since `index` has not finished. Wait, or repeat it.", root)
 
     def _load(self, header: dict[str, Any]) -> bool:
         """False if a running `index` replaced this generation meanwhile."""
@@ -71,6 +78,7 @@ class Store:
                 f"{self.root}: an index in format {header['format_version']}, of a newer release. Upgrade sonobundle."
             )
         self.model, self.generation = header["model"], header["generation"]
+        self.finished = header.get("finished", True)
         folder = self.root / f"cases-{self.generation:d}"
         try:
             self.lines = (folder / _CASES).read_bytes().split(b"\n")[:-1]  # parsed only when they are hits
@@ -134,16 +142,15 @@ def _read_vectors(path: Path) -> Any:
 @contextmanager
 def _durable(path: Path) -> Iterator[BinaryIO]:
     """A new file that has reached the disk when the block ends, and so outlasts a power cut."""
-    with path.open("wb") as file:
+    with atomic(path) as partial, partial.open("wb") as file:
         yield file
         file.flush()
         os.fsync(file.fileno())
 
 
-def write_generation(root: Path, generation: int, model: str, cases: Sequence[Indexed]) -> None:
+def write_generation(root: Path, generation: int, model: str, cases: Sequence[Indexed], finished: bool = True) -> None:
     """Make `cases` the content of the index. `generation` must be above the current one."""
     folder = root / f"cases-{generation}"
-    folder.mkdir(exist_ok=True)
     cases = sorted(cases, key=lambda case: case.report is None)
     with _durable(folder / _CASES) as file:
         for case in cases:
@@ -153,11 +160,19 @@ def write_generation(root: Path, generation: int, model: str, cases: Sequence[In
         vectors = faiss.IndexFlatIP(len(cases[0].image) + len(SIDES))
         if embeddings:
             vectors.add(_completed(np.array(embeddings), side))
+        # Not `serialize_index`: whatever returns one of FAISS's C++ vectors fails once SimpleITK is imported. Nor
+        # straight into the file: FAISS would hide a full disk behind an error of its own.
+        serialized = io.BytesIO()
+        faiss.write_index(vectors, faiss.PyCallbackIOWriter(serialized.write))  # type: ignore[attr-defined]
         with _durable(folder / f"{side}.faiss") as file:
-            # Not `serialize_index`: whatever returns one of FAISS's C++ vectors fails once SimpleITK is imported.
-            faiss.write_index(vectors, faiss.PyCallbackIOWriter(file.write))  # type: ignore[attr-defined]
+            file.write(serialized.getbuffer())
     header = {"format_version": FORMAT_VERSION, "model": model, "generation": generation, "cases": len(cases)}
-    with atomic(root / HEADER) as partial, _durable(partial) as file:
-        file.write(json.dumps(header, indent=2).encode() + b"\n")
-    for old in set(root.glob("cases-[0-9]*")) - {folder}:
-        shutil.rmtree(old, ignore_errors=True)  # On Windows a search may hold it open. It then goes next time.
+    with _durable(root / HEADER) as file:
+        file.write(json.dumps(header | {"finished": finished}, indent=2).encode() + b"\n")
+    remove_other_generations(root, generation)
+
+
+def remove_other_generations(root: Path, generation: int) -> None:
+    for other in root.iterdir():
+        if re.fullmatch(r"cases-\d+", other.name) and other.name != f"cases-{generation}":
+            shutil.rmtree(other, ignore_errors=True)  # On Windows a search may hold it open. It then goes next time.
