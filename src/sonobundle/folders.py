@@ -32,9 +32,7 @@ def claim(folder: Path, purpose: str, names: Sequence[str] | None = None) -> Acq
     if folder.exists() and not stamp.exists():
         clash = next((path for path in sorted(folder.iterdir()) if _is_in_the_way(path, names)), None)
         if clash:
-            raise InputError(
-                f"{folder}: already holds {clash.name}, which `{purpose}` did not write. Name a new output folder."
-            )
+            raise in_the_way(folder, clash.name, purpose)
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".sonobundle.lock", thread_local=False)
     try:
@@ -43,6 +41,10 @@ def claim(folder: Path, purpose: str, names: Sequence[str] | None = None) -> Acq
         raise InputError(f"{folder}: another command is writing here. Wait for it, or name another folder.") from None
     stamp.touch()
     return held
+
+
+def in_the_way(folder: Path, name: str, purpose: str) -> InputError:
+    return InputError(f"{folder}: already holds {name}, which `{purpose}` did not write. Name a new output folder.")
 
 
 def _is_in_the_way(path: Path, names: Sequence[str] | None) -> bool:

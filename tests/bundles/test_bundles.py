@@ -51,18 +51,8 @@ def test_the_shipped_inference_config_writes_what_predict_does(tmp_path, nodule)
     write_dicom(tmp_path / "in/clip.dcm", nodule[0][None].repeat(3, 0), 0.08)
     (tmp_path / "in/empty.png").touch()
     config = open_bundle(BREAST).config("inference")
-    python(
-        "-m",
-        "monai.bundle",
-        "run",
-        "--config_file",
-        config,
-        "--dataset_dir",
-        "in",
-        "--output_dir",
-        "monai",
-        cwd=tmp_path,
-    )
+    options = ["--config_file", config, "--dataset_dir", "in", "--output_dir", "monai"]
+    python("-m", "monai.bundle", "run", *options, cwd=tmp_path, status=1)
     sonobundle.predict(BREAST, tmp_path / "in", tmp_path / "ours")
     assert files_in(tmp_path / "monai") == files_in(tmp_path / "ours")
     assert dice(*(read_mask(tmp_path / f"{route}/masks/still.png") for route in ("monai", "ours"))) >= 0.98

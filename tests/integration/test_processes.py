@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import pydicom
 import pytest
 from monai.bundle import ConfigWorkflow
 
@@ -10,6 +11,7 @@ import sonobundle
 from sonobundle.bundles.catalog import open_bundle
 from support import in_two_processes
 from support.reports import RETRIEVAL, SMALL_RETRIEVAL, write_reported_study
+from support.scan_files import write_dicom
 from support.studies import BREAST, SMALL, files_in, python, read_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -61,12 +63,16 @@ def test_the_contrastive_loss_and_its_step_are_those_of_one_whole_batch(together
         assert record["step"] == pytest.approx(in_two_processes.contrastive_step(range(5)), abs=1e-5)
 
 
-def test_an_archive_is_shared_out_and_ends_in_one_complete_table(study, tmp_path):
+def test_an_archive_is_shared_out_and_ends_in_one_complete_table(study, tmp_path, nodule):
     scans = shutil.copytree(study.parent / "scans", tmp_path / "scans", ignore=shutil.ignore_patterns("0[12]*"))
     (scans / "empty.png").touch()
-    options = ["--config_file", open_bundle(BREAST).config("inference"), "--dataset_dir", scans]
-    python(*TORCHRUN, "-m", "monai.bundle", "run", *options, "--output_dir", tmp_path / "two")
-    sonobundle.predict(BREAST, scans, tmp_path / "one")
+    for name in ("a", "b"):  # Neighbours go to different processes.
+        write_dicom(scans / f"{name}.dcm", nodule[0], StudyInstanceUID="1.2.3", SeriesInstanceUID="1.2.3.4")
+    options = ["--config_file", open_bundle(BREAST).config("inference"), "--dataset_dir", scans, "--dicom", True]
+    python(*TORCHRUN, "-m", "monai.bundle", "run", *options, "--output_dir", tmp_path / "two", status=1)
+    sonobundle.predict(BREAST, scans, tmp_path / "one", dicom=True)
+    reports = [pydicom.dcmread(path) for path in tmp_path.glob("two/dicom/*.sr.dcm")]
+    assert (len(reports), len({report.SeriesInstanceUID for report in reports})) == (2, 1)
     assert files_in(tmp_path / "two") == files_in(tmp_path / "one")
     one, two = (
         [
@@ -75,7 +81,7 @@ def test_an_archive_is_shared_out_and_ends_in_one_complete_table(study, tmp_path
         ]
         for name in ("one", "two")
     )
-    assert (len(two), two) == (21, one)
+    assert (len(two), two) == (23, one)
 
 
 def test_evaluation_in_two_processes_gives_the_figures_of_one(together, study, tmp_path):

@@ -1,6 +1,7 @@
 """Small made-up studies, and ways to run the product on them."""
 
 import csv
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -83,8 +84,12 @@ def dice(first, second):
     return 2 * (first & second).sum() / (first.sum() + second.sum())
 
 
-def python(*arguments, cwd=None):
-    """Run Python in a process of its own, and insist that it succeeds."""
+def as_options(settings):
+    return [word for key, value in settings.items() for word in ("--set", f"{key}={json.dumps(value)}")]
+
+
+def python(*arguments, cwd=None, status=0):
+    """Run Python in a process of its own, and insist on its exit status."""
     done = subprocess.run([sys.executable, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr[-3000:]
+    assert done.returncode == status, done.stderr[-3000:]
     return done.stdout

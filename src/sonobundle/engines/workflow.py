@@ -4,6 +4,7 @@ MONAI tells a config neither where it lies nor what was overridden, and a run mu
 one place that works around that.
 """
 
+import sys
 import traceback
 
 from monai.bundle import ConfigWorkflow
@@ -18,6 +19,11 @@ def running_workflow() -> ConfigWorkflow:
         if isinstance(caller, ConfigWorkflow):
             return caller
     raise InputError("This config is parsed outside a workflow. Run it with `monai.bundle run`, or set `bundle_root`.")
+
+
+def is_monais_command() -> bool:
+    """Whether this process is `python -m monai.bundle`."""
+    return getattr(sys.modules["__main__"], "__package__", None) == "monai.bundle"
 
 
 def bundle_root() -> str:

@@ -1,6 +1,7 @@
 """Predicting on many files, into a folder."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,12 @@ from filelock import AcquireReturnProxy
 from sonobundle.data.case import Case
 from sonobundle.data.sources import Columns, Source, list_inputs
 from sonobundle.errors import InputError
-from sonobundle.folders import claim, mark_as_output, refuse_overwriting
 from sonobundle.inference.classifier import NO_MASK, Classifier
-from sonobundle.inference.dicom_output import FOLDER, DicomOutput
+from sonobundle.inference.dicom_output import DicomOutput
 from sonobundle.inference.job import Job, contained, files_of
-from sonobundle.inference.model import Model
+from sonobundle.inference.model import OWN_SPACING, Model
 from sonobundle.inference.models import ModelSource, load
+from sonobundle.inference.output_folder import DICOM, OutputFolder
 from sonobundle.results import writer
 from sonobundle.results.exams import pool_exams
 from sonobundle.results.result import Result
@@ -32,7 +33,11 @@ class Predicting(Job[writer.Record]):
 
     model: Model
     any_anatomy: bool
+    folder: OutputFolder
     spacing_mm: Spacing | None = None
+
+    def begin(self) -> AcquireReturnProxy:
+        return self.folder.open()
 
     def process(self, index: int) -> writer.Record:
         outcome = self.examine(index)
@@ -79,20 +84,12 @@ class Prediction(Predicting):
         self.cases = cases or list_inputs(inputs, columns, annotated=self.model.needs_masks)
         if self.model.needs_masks and not any(case.masks or case.outlines for case in self.cases):
             raise InputError(f"{model if isinstance(model, str | Path) else self.model.bundle.root}: {NO_MASK}")
-        refuse_overwriting(self.out, (*writer.OUTPUTS, *[FOLDER] * dicom), files_of(inputs, self.cases))
+        self.stems, subfolders = writer.unique_stems(self.cases), [writer.MASKS, writer.OVERLAYS, *[DICOM] * dicom]
+        self.folder = OutputFolder(self.out, files_of(inputs, self.cases), subfolders, self.stems)
         self.dicom = DicomOutput(self.model, self.out) if dicom else None
-        self.stems = writer.unique_stems(self.cases)
 
-    def begin(self) -> AcquireReturnProxy:
-        lock = claim(self.out, "predict", writer.OUTPUTS)
-        for name in writer.OUTPUTS:
-            if name in (writer.MASKS, writer.OVERLAYS):
-                mark_as_output(self.out / name)
-            else:  # An earlier table must not vouch for masks that are about to change.
-                (self.out / name).unlink(missing_ok=True)
-        if self.dicom:
-            self.dicom.clear()
-        return lock
+    def agree(self, of_first: Callable[[Any], Any]) -> None:
+        self.dicom = of_first(self.dicom)  # One writer makes one series of each kind.
 
     def record(self, index: int, result: Result) -> writer.Record:
         stem = self.stems[index]
@@ -109,11 +106,18 @@ class Prediction(Predicting):
             exams = pool_exams(
                 scored, self.model.decide, [each.case for each in outcomes if each.row["status"] != "ok"]
             )
+        self.folder.seal()
         writer.write_summary(self.out, bundle.describe(), outcomes, exams)
         rows = [record.row for record in outcomes]
         log_errors(rows)
         if self.dicom and (lacking := sum(row["status"] == "ok" and "dicom" not in row for row in rows)):
             logger.warning("Warning: no DICOM results for %d of the inputs. results.csv says why.", lacking)
+        if overruled := sum(OWN_SPACING in row["message"] for row in rows):
+            logger.warning(
+                "Warning: %d of the inputs have a spacing of their own, which was used in place of the one that you "
+                "gave. results.csv says which.",
+                overruled,
+            )
         logger.info("%s Report: %s", writer.summarise(rows), self.out / "report.html")
         return rows
 

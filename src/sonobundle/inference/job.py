@@ -1,7 +1,7 @@
 """Work that is done case by case and then summed up. `predict` and `evaluate` are jobs, on either route."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -18,7 +18,8 @@ Outcome = TypeVar("Outcome")
 
 def files_of(source: Source, cases: list[Case]) -> list[Path]:
     """Every file and folder that a job reads."""
-    return [*as_paths(source), *(path for case in cases for path in (case.image, *case.masks))]
+    named = (path for case in cases for path in (case.image, *case.masks, case.elastogram) if path)
+    return [*as_paths(source), *named]
 
 
 @contextmanager
@@ -42,6 +43,9 @@ class Job(Generic[Outcome]):
         """Take the output folder and clear it of earlier summaries. Of several processes, only one does this."""
         raise NotImplementedError
 
+    def agree(self, of_first: Callable[[Any], Any]) -> None:
+        """Among several processes, take from the first one what must be the same in all."""
+
     def process(self, index: int) -> Outcome:
         """Handle one case. Called from several threads at once."""
         raise NotImplementedError
@@ -51,6 +55,5 @@ class Job(Generic[Outcome]):
         raise NotImplementedError
 
     def run(self) -> Any:
-        with self.begin():
-            outcomes = in_parallel(self.process, range(len(self.cases)))
+        with self.begin(), closing(in_parallel(self.process, range(len(self.cases)))) as outcomes:
             return self.finish(list(tqdm(outcomes, total=len(self.cases), unit="scan", delay=1, disable=None)))

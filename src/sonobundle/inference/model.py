@@ -15,6 +15,8 @@ from sonobundle.scans.reader import read
 from sonobundle.scans.regions import Spacing
 from sonobundle.scans.scan import Scan
 
+OWN_SPACING = "Measured with its own spacing"
+
 
 class Model:
     """A trained bundle, ready to predict. Get one from `sonobundle.load`."""
@@ -26,6 +28,11 @@ class Model:
     def needs_masks(self) -> bool:
         """Whether each scan must come with its lesion's outline."""
         return False
+
+    @property
+    def takes_masks(self) -> bool:
+        """Whether it uses an outline that comes with a scan."""
+        return self.needs_masks
 
     def impartial(self) -> "Model":
         """The model as it is to be scored."""
@@ -54,7 +61,10 @@ class Model:
     def predict_case(self, case: Case, spacing_mm: Spacing | None = None, any_anatomy: bool = False) -> Result:
         """Predict on a row of a data set, whose own spacing comes before `spacing_mm`."""
         scan = read(case.image)
-        return self._predict(scan, Given.of_case(case, scan, self.needs_masks, spacing_mm), any_anatomy)
+        result = self._predict(scan, Given.of_case(case, scan, self.takes_masks, spacing_mm), any_anatomy)
+        if case.spacing_mm and OWN_SPACING not in result.message:
+            _note_overruled(result, [case.spacing_mm], spacing_mm)
+        return result
 
     def examine(self, scan: Scan, given: Given) -> Result:
         """The model's own work, on a scan that it may take."""
@@ -70,4 +80,13 @@ class Model:
                 reason = "It shows a Doppler or M-mode trace and no 2D tissue. Add --any-anatomy to predict anyway."
                 return Result(scan, "skipped", reason)
             scan = replace(scan, regions=(), spacing_mm=None)
-        return self.examine(scan, given)
+        result = self.examine(scan, given)
+        _note_overruled(result, [area.spacing_mm for area in scan.areas if area.spacing_mm], given.spacing_mm)
+        return result
+
+
+def _note_overruled(result: Result, used: list[Spacing], wanted: Spacing | None) -> None:
+    """Say so where sizes in mm do not rest on the spacing that the user gave."""
+    if wanted and result.lesions and (other := [each for each in used if not np.allclose(each, wanted, rtol=0.01)]):
+        own, given = (" x ".join(dict.fromkeys(f"{mm:.4g}" for mm in spacing)) for spacing in (other[0], wanted))
+        result.message = f"{result.message} {OWN_SPACING} of {own} mm, not the given {given} mm.".strip()

@@ -12,7 +12,8 @@ from monai.engines import SupervisedEvaluator
 from torch import nn
 
 from sonobundle.bundles.catalog import open_trained
-from sonobundle.engines.distributed import gather_at_first, is_first, join_processes, own_share, wait_for_all
+from sonobundle.engines.distributed import agreed, gather_at_first, is_first, join_processes, own_share, wait_for_all
+from sonobundle.engines.workflow import is_monais_command
 from sonobundle.inference.job import Job
 from sonobundle.inference.model import Model
 from sonobundle.inference.models import assemble
@@ -57,11 +58,15 @@ class JobEvaluator(SupervisedEvaluator):
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         with self.job.begin() if is_first() else nullcontext():
             wait_for_all()
+            self.job.agree(agreed)
             if self.data_loader:
                 super().run(global_epoch)
             outcomes = ChainMap(*gather_at_first(self.outcomes))
             if is_first():
                 self.job.finish([outcomes[index] for index in range(len(self.job.cases))])
+        # MONAI's command has no other way to an exit status. A program that runs the config itself goes on.
+        if is_monais_command() and any(outcome.row["status"] == "error" for outcome in outcomes.values()):
+            raise SystemExit(1)
 
     def _process_case(self, _: Any, index: int) -> Any:
         self.outcomes[index] = self.job.process(index)
