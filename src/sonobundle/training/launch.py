@@ -17,7 +17,8 @@ from sonobundle.evaluation.bootstrap import Metrics
 from sonobundle.evaluation.scoring import Scored
 from sonobundle.files import read_json
 from sonobundle.training.fusion import fuse_folds
-from sonobundle.training.run import claim_run_folder, logger
+from sonobundle.training.run import RECORD, AlreadyTrainedError, claim_run_folder, logger
+from sonobundle.training.saving import remove_checkpoints
 from sonobundle.training.settings import check_settings, settings_of
 
 
@@ -32,7 +33,7 @@ def train(
     settings: Mapping[str, Any] | None = None,
     columns: Columns = None,
 ) -> Metrics:
-    """Train a bundle into the folder `out`, or resume the run there.
+    """Train a bundle into the folder `out`, or resume the run there. If that has finished, nothing is left to do.
 
     Args:
         bundle: its name.
@@ -57,13 +58,27 @@ def train(
             key: value for key, value in (("minutes", minutes), ("folds", folds or None)) if value is not None
         }
         overrides |= check_settings(settings or {}, config)
+        if "positive_class" in overrides:
+            overrides["positive_class"] = _as_text(overrides["positive_class"])
         # Paths and a UserDict, since MONAI would run plain text that starts with `$` or `%`.
         overrides |= {"dataset_dir": as_paths(data), "columns": UserDict(columns or {})}
         folds = overrides.get("folds", config["folds"])
-        if folds:
-            return _run_folds(source, configs, overrides, out, folds)
-        _run(configs, overrides | {"output_dir": out, "fold": None})
+    try:
+        with _as_input_errors(bool(settings)):
+            if folds:
+                return _run_folds(source, configs, overrides, out, folds)
+            _run(configs, overrides | {"output_dir": out, "fold": None})
+    except AlreadyTrainedError:
+        remove_checkpoints(out)  # A kill in its last moments may have left some.
+        logger.info("%s has already been trained with these data and settings.", out)
     return read_json(out / "metrics.json")
+
+
+def _as_text(label: Any) -> Any:
+    """MONAI takes text that starts with `$`, `@` or `%` for code or a reference. This gives code that yields it."""
+    if isinstance(label, str) and label.startswith(("$", "@", "%")):
+        return "$" + repr(label).replace("@", r"\x40")
+    return label
 
 
 def _configs(bundle: Bundle, recipe: str | None) -> list[str]:
@@ -87,7 +102,7 @@ def _run(configs: list[str], overrides: dict[str, Any]) -> tuple[list[Scored], A
 
 
 def _run_folds(bundle: Bundle, configs: list[str], overrides: dict[str, Any], out: Path, folds: int) -> Metrics:
-    with claim_run_folder(out, with_folds=True):
+    with claim_run_folder(out, with_folds=True, record=f"private/folds/0/{RECORD}"):
         folders, pooled = [out / "private/folds" / str(fold) for fold in range(max(folds, 1))], []
         for fold, folder in enumerate(folders):
             logger.info("Fold %d of 0 to %d", fold, folds - 1)

@@ -1,8 +1,11 @@
 """A run that is under way: its folder, its split, and the proof that a resumed run is the same run."""
 
 import hashlib
+import json
 import logging
+import zlib
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from filelock import AcquireReturnProxy
@@ -21,6 +24,9 @@ from sonobundle.folders import claim, mark_as_output
 # Settings that say where things lie. They may change between resumes, and they stay out of the saved configs.
 PLACES = ("bundle_root", "dataset_dir", "output_dir", "device", "columns", "split_plan")
 
+RECORD = "private/run.json"
+
+_FINISHED = "{}: holds a finished run. Name a new folder; to train on from it, add --init."
 _CROPS = {True: ("crops of the outlined lesions", "false"), False: ("whole scans, since masks are missing", "true")}
 
 logger = logging.getLogger("sonobundle")
@@ -44,19 +50,29 @@ def mostly_outlined(dataset_dir: Source, columns: Columns) -> bool:
     return crops
 
 
-def claim_run_folder(folder: Path, with_folds: bool = False) -> AcquireReturnProxy:
-    """Lock a folder that is new, or holds an interrupted run of the same sort."""
-    plain, folds = (any(folder.glob(f"private/{within}checkpoints/[!.]*.pt")) for within in ("", "folds/*/"))
-    if (folder / METADATA).exists() and not plain:
-        raise InputError(f"{folder}: holds a finished run. Name a new folder; to train on from it, add --init.")
-    if plain if with_folds else folds:
+class AlreadyTrainedError(InputError):
+    """The folder holds this very run, and it has finished."""
+
+
+def claim_run_folder(folder: Path, with_folds: bool = False, record: str | None = None) -> AcquireReturnProxy:
+    """Lock a folder that is new, or holds an interrupted run of the same sort.
+
+    Args:
+        record: let a finished run pass if it has this file, by which the caller will tell whether it is the same run.
+    """
+    if (folder / METADATA).exists() and not (record and (folder / record).exists()):
+        raise InputError(_FINISHED.format(folder))
+    held = claim(folder, "train")
+    if any(folder.glob(f"private/{'' if with_folds else 'folds/*/'}checkpoints/[!.]*.pt")):
+        held.lock.release()
         raise _differs(folder, ["folds"])
-    lock = claim(folder, "train")
     mark_as_output(folder)
-    return lock
+    return held
 
 
 def _differs(folder: Path, changed: list[str]) -> InputError:
+    if (folder / METADATA).exists():
+        return InputError(_FINISHED.format(folder))
     return InputError(
         f"{folder}: holds an interrupted run that differs in {', '.join(changed)}. Repeat its first command to "
         "resume it, or name a new folder."
@@ -94,7 +110,7 @@ class Run:
             raise InputError(f"image_size={size}: a U-Net needs a multiple of 32, from 64 up, such as 192.")
         if not is_first():
             return
-        self.lock = claim_run_folder(self.root).lock
+        self.lock = claim_run_folder(self.root, record=RECORD).lock
         try:
             self._start_or_resume()
         except BaseException:
@@ -105,32 +121,55 @@ class Run:
             logger.info("The positive class is %s. To change that, use --set positive_class=NAME.", self.classes[1])
 
     def _start_or_resume(self) -> None:
-        record = self.private / "run.json"
-        identity = {"format_version": FORMAT_VERSION, "data": self._data_digest(), "settings": self.settings}
-        if not any(self.checkpoints.glob("[!.]*.pt")):
-            write_json(record, identity)
+        identity = {"format_version": FORMAT_VERSION, **self._data_digests(), "settings": self.settings}
+        finished, saved = (self.root / METADATA).exists(), any(self.checkpoints.glob("[!.]*.pt"))
+        if not (finished or saved):
+            write_json(self.root / RECORD, identity)
             rows = ({"image": case.name, "patient": case.patient, "split": part} for part, case in self._cases())
             write_csv(self.private / "split.csv", ["image", "patient", "split"], rows)
             return
-        started = read_json(record)
-        changed = _differences(started["settings"], self.settings)
+        started = read_json(self.root / RECORD)
+        changed = _changed_settings(started["settings"], self.settings)
         if started["data"] != identity["data"]:
-            changed.append("the data")
+            changed.append(f"the data ({_changed_data(started.get('cases', {}), identity['cases'])})")
         if changed:
-            raise _differs(self.root, changed)
+            raise _differs(self._whole_run(), changed)
+        # A fold whose run goes on is scored again, for the pooled figures.
+        if finished and (self.fold is None or not saved or (self._whole_run() / METADATA).exists()):
+            raise AlreadyTrainedError(_FINISHED.format(self.root))
         logger.info("Resuming %s.", self.root)
+
+    def _whole_run(self) -> Path:
+        return self.root.parents[2] if self.root.match("private/folds/*") else self.root
 
     def _cases(self) -> list[tuple[str, Case]]:
         return [(part, case) for part in SPLITS for case in getattr(self.splits, part)]
 
-    def _data_digest(self) -> str:
-        digest = hashlib.sha256()
+    def _data_digests(self) -> dict[str, Any]:
+        """One digest of the cases with their split, and one of each case, which serves to name what changed."""
+        whole, cases = hashlib.sha256(), {}
         for part, case in self._cases():
-            digest.update(repr((part, self.plan.digests[case.image], case.label, case.report, case.outlines)).encode())
-            for file in filter(None, (*case.masks, case.elastogram)):
-                digest.update(file.read_bytes())
-        return digest.hexdigest()
+            content = (self.plan.digests[case.image], case.label, case.report, case.outlines)
+            files = b"".join(file.read_bytes() for file in filter(None, (*case.masks, case.elastogram)))
+            whole.update(repr((part, *content)).encode() + files)
+            cases[case.name] = zlib.crc32(repr(content).encode() + files)
+        return {"data": whole.hexdigest(), "cases": cases}
 
 
-def _differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    return sorted(key for key in before.keys() | now.keys() if before.get(key) != now.get(key))
+def _changed_settings(before: dict[str, Any], now: dict[str, Any], within: str = "") -> list[str]:
+    """Each by its name for `--set`, with its earlier value."""
+    changed = []
+    for key in sorted(before.keys() | now.keys()):
+        old, new = before.get(key), now.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            changed += _changed_settings(old, new, f"{within}{key}#")
+        elif old != new:
+            changed.append(f"{within}{key} (it had {shorten(json.dumps(old, ensure_ascii=False), 80)})")
+    return changed
+
+
+def _changed_data(before: dict[str, int], now: dict[str, int]) -> str:
+    for name in sorted(before.keys() | now.keys()) if before else ():
+        if before.get(name) != now.get(name):
+            return f"{name} {'is new' if name not in before else 'has changed' if name in now else 'is gone'}"
+    return "their split or order"
