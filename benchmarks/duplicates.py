@@ -16,7 +16,7 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 from sonobundle.data.check import check
-from sonobundle.data.patients import sharing
+from sonobundle.data.groups import sharing
 from sonobundle.data.sources import load_cases
 from sonobundle.files import write_csv
 

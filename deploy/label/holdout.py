@@ -7,7 +7,7 @@ from typing import Any
 
 from sonobundle.bundles.catalog import Bundle
 from sonobundle.data.check import check
-from sonobundle.data.patients import connect, sharing
+from sonobundle.data.groups import connect, sharing
 from sonobundle.data.problems import refuse
 from sonobundle.errors import InputError
 from sonobundle.files import write_csv

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from pydicom import Dataset
-from pydicom.uid import UltrasoundImageStorage, generate_uid
+from pydicom.uid import SecondaryCaptureImageStorage, UltrasoundImageStorage, generate_uid
 
 
 class Clinic:
@@ -39,10 +39,11 @@ class Clinic:
     def mask(self, name):
         return self.picture(name, self.lesion())
 
-    def dicom(self, name, seed, patient, trace=False):
+    def dicom(self, name, seed, patient, trace=False, modality="US"):
         dataset = Dataset()
-        dataset.SOPClassUID, dataset.SOPInstanceUID = UltrasoundImageStorage, generate_uid()
-        dataset.Modality, dataset.PatientID = "US", patient
+        dataset.SOPClassUID = UltrasoundImageStorage if modality == "US" else SecondaryCaptureImageStorage
+        dataset.SOPInstanceUID = generate_uid()
+        dataset.Modality, dataset.PatientID = modality, patient
         dataset.set_pixel_data(self.tissue(seed), "MONOCHROME2", 8)
         if trace:
             region = Dataset()

@@ -42,12 +42,13 @@ def drawn(clinic, content):
 
 
 def test_labelme_shapes(clinic):
-    polygon = {"points": [[10, 5], [29.2, 5], [29, 19], [10, 18.8]]}
+    polygon = {"points": [[10, 5], [29.2, 5.9], [29.9, 19], [10.7, 19.6]]}
     bitmap = base64.b64encode(clinic.picture("a.png", np.ones((15, 20), np.uint8)).read_bytes()).decode()
     painted = {"shape_type": "mask", "points": [[10, 5], [29, 19]], "mask": bitmap}
     caliper = {"shape_type": "line", "points": [[0, 0], [60, 40]]}
+    ignored = RECTANGLE | {"label": "__ignore__", "points": [[40, 30], [50, 40]]}
     for shape in (RECTANGLE, polygon, painted):
-        assert np.array_equal(drawn(clinic, labelme(shape, caliper)), BOX)
+        assert np.array_equal(drawn(clinic, labelme(shape, caliper, ignored)), BOX)
     circle = drawn(clinic, labelme({"shape_type": "circle", "points": [[40, 20], [49, 32]]}))
     assert np.argwhere(circle).mean(axis=0) == pytest.approx([20, 40], abs=0.3)
     assert circle.sum() == pytest.approx(math.pi * 15**2, rel=0.08)

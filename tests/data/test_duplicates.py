@@ -5,7 +5,7 @@ import numpy as np
 
 from sonobundle.data.check import check
 from sonobundle.data.duplicates import find_copies, fingerprint
-from sonobundle.data.patients import sharing
+from sonobundle.data.groups import sharing
 from sonobundle.data.sources import load_cases
 
 

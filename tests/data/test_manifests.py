@@ -211,3 +211,15 @@ def test_fuzzed_workbooks_give_cases_or_a_message(clinic, place, noise):
         assert len(load_cases(clinic.root / "data.xlsx")) == 1
     except InputError as error:
         assert "data.xlsx" in str(error)
+
+
+def test_merged_cells_hold_for_all_their_rows(clinic):
+    book = openpyxl.Workbook()
+    for row in (["image", "Size", None, "patient"], [None, "long", "short"], ["a.png", 1, 1, "P1"], ["b.png"]):
+        book.active.append(row)
+    for row in (["c.png", 1, 1, "P2"], ["d.png"], ["e.png"]):
+        book.active.append(row)
+    for cells in ("A1:A2", "B1:C1", "D1:D2", "D3:D4", "D5:D6"):
+        book.active.merge_cells(cells)
+    book.save(path := clinic.path("data.xlsx"))
+    assert [case.patient for case in load_cases(path)] == ["P1", "P1", "P2", "P2", None]

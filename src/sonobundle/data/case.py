@@ -1,7 +1,7 @@
 """One scan of a data set, with all that is known about it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -41,6 +41,18 @@ class Case:
     def __post_init__(self) -> None:
         if not self.origin:
             object.__setattr__(self, "origin", self.name)
+
+    def annotated_as(self, other: "Case") -> "Case":
+        """This scan, with what was drawn and noted on the other too."""
+        return replace(
+            self,
+            masks=tuple(dict.fromkeys(self.masks + other.masks)),
+            outlines=self.outlines + other.outlines,
+            label=other.label or self.label,
+            patient=other.patient or self.patient,
+            split=other.split or self.split,
+            columns={**self.columns, **other.columns},
+        )
 
     @property
     def normal(self) -> bool:

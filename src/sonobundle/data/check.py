@@ -11,7 +11,8 @@ from PIL import Image
 
 from sonobundle.data.case import Case
 from sonobundle.data.contact_sheet import choose_tiles, draw_sheet
-from sonobundle.data.patients import copy_groups, fill_patients, sharing, stated_patients
+from sonobundle.data.groups import sharing
+from sonobundle.data.patients import copy_groups, fill_patients, stated_patients
 from sonobundle.data.problems import Problem, counted, some_of
 from sonobundle.data.sources import Columns, Source, read_sources
 from sonobundle.data.survey import Sighting, survey
@@ -141,6 +142,8 @@ def _gaps(cases: Sequence[Case], sightings: Sequence[Sighting], patients: list[s
     labelled, split = any(case.label for case in cases), any(case.split for case in cases)
     identified = any(case.patient for case in cases)
     for case, sighting, patient in zip(cases, sightings, patients, strict=True):
+        if sighting.other_image:
+            continue
         found = {
             "unannotated": outlined and not case.outlined,
             "unlabelled": labelled and not case.label,
@@ -156,10 +159,13 @@ def _gaps(cases: Sequence[Case], sightings: Sequence[Sighting], patients: list[s
 
 
 _GAPS = {
-    "unannotated": "has no mask, so segmentation leaves it out. Outline it, or label it normal if it shows no lesion.",
+    "unannotated": (
+        "has no mask, so segmentation leaves it out. Outline it, or label it normal if it shows no lesion "
+        "(in Labelme, tick a flag named normal)."
+    ),
     "unlabelled": "has no label, so classification leaves it out. Give it one.",
     "no_split": "has no split, so training leaves it out. Put it into train, val or test.",
-    "no_patient": "has no patient, so it counts as a patient of its own. Fill in the patient, in merged cells too.",
+    "no_patient": "has no patient, so it counts as a patient of its own. Fill in the patient.",
     "doubtful_spacing": "its spacing_mm is unusually fine. If it is in cm, multiply it by 10.",
     "trace_only": "shows a trace but no 2D image, so training leaves it out. Export a B-mode image instead.",
     "mask_outside_scan": "most of its mask lies beside the scan, where no model looks. Is it this image's mask?",

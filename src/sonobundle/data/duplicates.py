@@ -21,6 +21,8 @@ _LEAST_VOTES = 3
 _LEAST_INLIERS = 8
 _LEAST_OVERLAP = 0.3
 _LEAST_AGREEMENT = 0.5
+_SAME_VIEW = 0.9  # the agreement of an export with its original
+_NOISE = 4  # grey levels that compression leaves in a thumbnail
 _WINDOW = (11, 11)
 _KD_TREE = 1  # FLANN_INDEX_KDTREE, which OpenCV does not export
 
@@ -33,9 +35,7 @@ class Fingerprint:
 
 
 def fingerprint(grey: np.ndarray) -> Fingerprint:
-    scale = min(1.0, _SIDE / grey.size**0.5)
-    size = max(1, round(grey.shape[1] * scale)), max(1, round(grey.shape[0] * scale))
-    thumbnail = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
+    thumbnail = _shrink(grey)
     sift = cv2.SIFT.create(_KEYPOINTS, contrastThreshold=0.005)  # low, for the dark images of lungs
     keypoints, descriptors = sift.detectAndCompute(thumbnail, _tissue(thumbnail))
     if descriptors is None:
@@ -48,6 +48,18 @@ def fingerprint(grey: np.ndarray) -> Fingerprint:
 def find_copies(prints: Sequence[Fingerprint]) -> list[tuple[int, int]]:
     """The pairs of positions that show one scan."""
     return [(a, b) for a, b in sorted(set(_candidates(prints))) if _agreement(prints[a], prints[b]) >= _LEAST_AGREEMENT]
+
+
+def same_view(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two grey images of one size show one scan in the same place, whatever their contrast and their text."""
+    thumbnails = _shrink(first), _shrink(second)
+    return bool(cv2.absdiff(*thumbnails).max() <= _NOISE or _likeness(*thumbnails) >= _SAME_VIEW)
+
+
+def _shrink(grey: np.ndarray) -> np.ndarray:
+    scale = min(1.0, _SIDE / grey.size**0.5)
+    size = max(1, round(grey.shape[1] * scale)), max(1, round(grey.shape[0] * scale))
+    return cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
 
 
 def _tissue(thumbnail: np.ndarray) -> np.ndarray:
@@ -78,19 +90,22 @@ def _candidates(prints: Sequence[Fingerprint]) -> Iterator[tuple[int, int]]:
 
 
 def _agreement(first: Fingerprint, second: Fingerprint) -> float:
-    """The median local correlation of the two tissues once they are aligned, or 0 if they cannot be."""
+    """The likeness of the two once they are aligned, or 0 if they cannot be."""
     transform = _align(first, second)
     if transform is None:
         return 0.0
     if np.hypot(*transform[0, :2]) > 1:  # compare at the coarser of the two resolutions
         first, second, transform = second, first, cv2.invertAffineTransform(transform)
-    size = second.thumbnail.shape[::-1]
-    moved = cv2.warpAffine(first.thumbnail, transform, size)
-    tissues = _tissue(moved), _tissue(second.thumbnail)
+    return _likeness(cv2.warpAffine(first.thumbnail, transform, second.thumbnail.shape[::-1]), second.thumbnail)
+
+
+def _likeness(first: np.ndarray, second: np.ndarray) -> float:
+    """The median local correlation of the tissue in two thumbnails."""
+    tissues = _tissue(first), _tissue(second)
     shared = (tissues[0] & tissues[1]).astype(bool)
     if shared.sum() < max(400, _LEAST_OVERLAP * max(int(tissue.sum()) for tissue in tissues)):
         return 0.0
-    a, b = _texture(moved) * shared, _texture(second.thumbnail) * shared
+    a, b = _texture(first) * shared, _texture(second) * shared
     energy = np.maximum(cv2.blur(a * a, _WINDOW) * cv2.blur(b * b, _WINDOW), 1e-6)
     return float(np.median((cv2.blur(a * b, _WINDOW) / np.sqrt(energy))[shared]))
 

@@ -43,7 +43,7 @@ def parse_labelme(path: Path, content: Any) -> Labelme:
         size = content.get("imageHeight"), content.get("imageWidth")
         drawn_on = (int(size[0]), int(size[1])) if all(size) else None
         shapes = [shape for shape in content["shapes"] if shape.get("shape_type") not in _WITHOUT_AREA]
-        found = tuple(_outline(shape, drawn_on) for shape in shapes)
+        found = tuple(_outline(shape, drawn_on) for shape in shapes if shape.get("label") != "__ignore__")
         ticked = [cells.parse_label(flag) for flag, on in (content.get("flags") or {}).items() if on]
         named = {outline.name for outline in found} & {"benign", "malignant"}
         classes = ticked or list(named)
@@ -61,15 +61,15 @@ def parse_labelme(path: Path, content: Any) -> Labelme:
 def _outline(shape: dict[str, Any], drawn_on: tuple[int, int] | None) -> Outline:
     kind = shape.get("shape_type") or "polygon"  # early versions had nothing else
     name = cells.fold_text(str(shape.get("label") or ""))
-    points = outlines.as_points(shape["points"])
+    # Labelme's pixel n reaches from n to n + 1, and its own masks take the pixel that a point lies in.
+    points = tuple((x // 1, y // 1) for x, y in outlines.as_points(shape["points"]))
     if kind == "mask":
         return Outline("bitmap", (points[0],), name, base64.b64decode(shape["mask"]), drawn_on)
     if kind == "rectangle" and len(points) == 2:
         points = outlines.rectangle(*points[0], *points[1])
     elif kind == "circle":
-        centre, on_edge = points
-        radius = math.dist(centre, on_edge)
-        points = outlines.ellipse(*centre, radius, radius)
+        radius = math.dist(*outlines.as_points(shape["points"]))
+        points = outlines.ellipse(*points[0], radius, radius)
     elif kind not in ("polygon", "rectangle", "oriented_rectangle") or len(points) < 3:
         raise ValueError(f"a shape of the type {kind!r} with {len(points)} points")
     return Outline("polygon", points, name, drawn_on=drawn_on)

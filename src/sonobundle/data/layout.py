@@ -8,15 +8,20 @@ from pathlib import Path
 
 from sonobundle.errors import InputError
 from sonobundle.folders import OUTPUT_MARKER
+from sonobundle.scans.formats import format_by_suffix
 from sonobundle.scans.reader import is_scan_file
 
 IMAGE_FOLDERS = frozenset({"images", "image", "imgs", "img"})
 _MASK_FOLDERS = frozenset({"masks", "mask"})
 # These words could as well name a class or a scan, so they mean a mask only where there is an image to go with it.
 _POSSIBLE_MASK_FOLDERS = frozenset({"labels", "label", "annotations", "gt", "ground_truth", "segmentations"})
-_POSSIBLE_MASK = re.compile(r"(.+)[ _-](?:tumou?r|other|seg|segmentation|gt|label)[ _-]?\d*")
+_FORMAT_FOLDERS = frozenset({"dicom", "dicoms", "dcm", "png", "jpg", "jpeg", "labelme", "json", "outlines"})
+_ROLE_FOLDERS = IMAGE_FOLDERS | _MASK_FOLDERS | _POSSIBLE_MASK_FOLDERS | _FORMAT_FOLDERS
+_POSSIBLE_MASK = re.compile(r"(.+)[ _.-](?:tumou?r|other|seg|segmentation|gt|label)[ _-]?\d*")
 _MASK = re.compile(r"(?:(.+)[ _.-])?masks?(?:[ _-]?\d+)?")
 _IMAGE = re.compile(r"(?:(.+)[ _.-])?(?:image|img)")
+# Beside its DICOMDIR, a patient's disc has a viewer with icons, and previews for a browser.
+_DISC_EXTRAS = re.compile(r"viewer|^ihe_pdi$", re.IGNORECASE)
 
 _Key = tuple[tuple[str, ...], str]
 
@@ -38,22 +43,12 @@ def read_layout(root: Path) -> Layout:
             files.append(path)
     keys = {path: pairing_key(path, root) for path in files}
     present = set(keys.values())
-    beside_images = {
-        parent.parent
-        for path in files
-        for parent in path.relative_to(root).parents
-        if parent.name.lower() in IMAGE_FOLDERS
-    }
+    mask_folders = _mask_folders({path.parent for path in files}, root)
     scans: dict[_Key, list[Path]] = defaultdict(list)
     masks: dict[Path, list[_Key]] = {}
     for path, (folders, stem) in keys.items():
         certain, possible = _MASK.fullmatch(stem), _POSSIBLE_MASK.fullmatch(stem)
-        in_mask_folder = any(
-            parent.name.lower() in _MASK_FOLDERS
-            or (parent.name.lower() in _POSSIBLE_MASK_FOLDERS and parent.parent in beside_images)
-            for parent in path.relative_to(root).parents
-        )
-        if in_mask_folder or certain or (possible and (folders, possible[1]) in present):
+        if path.parent in mask_folders or certain or (possible and (folders, possible[1]) in present):
             masks[path] = [(folders, name) for name in _image_stems(stem)]
         else:
             scans[folders, stem].append(path)
@@ -76,6 +71,17 @@ def read_layout(root: Path) -> Layout:
     return layout
 
 
+def _mask_folders(folders: set[Path], root: Path) -> set[Path]:
+    lineages = {folder: (folder.relative_to(root) / "file").parents for folder in folders}
+    beside_scans = {one.parent for lineage in lineages.values() for one in lineage if one.name.lower() in IMAGE_FOLDERS}
+
+    def holds_masks(folder: Path) -> bool:
+        name = folder.name.lower()
+        return name in _MASK_FOLDERS or (name in _POSSIBLE_MASK_FOLDERS and folder.parent in beside_scans)
+
+    return {folder for folder, lineage in lineages.items() if any(map(holds_masks, lineage))}
+
+
 def _image_stems(mask_stem: str) -> list[str]:
     """What the image of a mask may be called, the likeliest first."""
     stems = [mask_stem, mask_stem.replace("mask", "image"), mask_stem.replace("mask", "img")]
@@ -88,12 +94,21 @@ def _image_stems(mask_stem: str) -> list[str]:
 
 def pairing_key(path: Path, root: Path) -> _Key:
     """What a scan and its mask have in common: `a/images/7 Image.bmp` and `a/masks/7.png` both give (a, 7)."""
-    roles = IMAGE_FOLDERS | _MASK_FOLDERS | _POSSIBLE_MASK_FOLDERS
-    folders = tuple(part for part in path.relative_to(root).parent.parts if part.lower() not in roles)
+    folders = tuple(part for part in path.parts[len(root.parts) : -1] if part.lower() not in _ROLE_FOLDERS)
     name = Path(path.name.casefold().removesuffix(".gz"))
     stem = name.name if name.suffix[1:].isdecimal() else name.stem  # a DICOM UID has dots but no extension
+    stem = stem.removesuffix(".dcm")  # converters add their suffix to the whole name
     named_image = _IMAGE.fullmatch(stem)
     return folders, (named_image[1] or "") if named_image else stem
+
+
+def name_in(root: Path, path: Path) -> str:
+    return path.relative_to(root).as_posix()
+
+
+def is_dicom(path: Path) -> bool:
+    """For a file of a layout, which takes nothing else without a suffix that it knows."""
+    return path.suffix.lower() != ".json" and format_by_suffix(path) in ("dicom", None)
 
 
 def walk(root: Path) -> list[Path]:
@@ -106,6 +121,8 @@ def walk(root: Path) -> list[Path]:
     found: list[Path] = []
     for parent, folders, names in os.walk(root, onerror=refuse, followlinks=True):
         kept = []
+        if "DICOMDIR" in map(str.upper, names):
+            folders[:] = [name for name in folders if not _DISC_EXTRAS.search(name)]
         for name in sorted(folders):
             folder = Path(parent, name)
             if _is_clutter(name) or folder.resolve() in seen or os.path.lexists(folder / OUTPUT_MARKER):

@@ -41,7 +41,7 @@ def read_manifest(path: Path, columns: Mapping[str, str] | None = None) -> Listi
     listing = Listing(problems=_unused_lookalikes(path, header, places))
     for number, row in rows:
         origin = f"{path.name} row {number}"
-        if row == header:  # tables pasted below one another
+        if row[places["image"] :][:1] == [header[places["image"]]]:  # a header of two rows, or tables pasted together
             continue
         if any(row[len(header) :]) and path.suffix.lower() in tables.TEXT_SUFFIXES:
             message = (

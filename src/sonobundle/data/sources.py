@@ -8,7 +8,7 @@ from pathlib import Path
 from sonobundle.data import cells, labelme, via
 from sonobundle.data.case import Case
 from sonobundle.data.folders import read_folder
-from sonobundle.data.layout import read_layout
+from sonobundle.data.layout import name_in, read_layout
 from sonobundle.data.manifests import is_manifest, read_manifest
 from sonobundle.data.problems import Listing, refuse, some_of
 from sonobundle.errors import InputError
@@ -77,14 +77,14 @@ def list_inputs(sources: Source, columns: Columns = None, annotated: bool = Fals
 
 
 def _scans_in(folder: Path) -> list[Case]:
-    return [Case(scan.absolute(), scan.relative_to(folder).as_posix()) for scan in read_layout(folder).masks_of]
+    return [Case(scan.absolute(), name_in(folder, scan)) for scan in read_layout(folder).masks_of]
 
 
 def as_paths(source: Source) -> list[Path]:
     paths = [Path(source)] if isinstance(source, str | Path) else [Path(path) for path in source or ()]
     if not paths:
         raise InputError("No data were given. Name a manifest or a folder.")
-    return paths
+    return [path.parent if path.name.upper() == "DICOMDIR" and cells.is_file(path) else path for path in paths]
 
 
 def _read_source(path: Path, columns: Columns) -> Listing:

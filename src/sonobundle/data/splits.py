@@ -9,7 +9,7 @@ from typing import Literal
 from sonobundle.data.case import SPLITS, Case
 from sonobundle.data.check import CheckReport, check
 from sonobundle.data.dealing import deal
-from sonobundle.data.patients import connect, sharing
+from sonobundle.data.groups import connect, sharing
 from sonobundle.data.problems import counted, refuse, some_of
 from sonobundle.data.sources import Columns, Source
 from sonobundle.errors import InputError
@@ -19,7 +19,7 @@ Needs = Literal["mask", "label", "lesion", "report"]
 
 _LABELLED = ("label", "lesion")
 _SHARES = (0.7, 0.1, 0.2)
-_TOLD_BY_THE_PLAN = ("unannotated", "unlabelled", "no_split", "trace_only")
+_TOLD_BY_THE_PLAN = ("unannotated", "unlabelled", "no_split", "trace_only", "not_ultrasound")
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def _apart_from(pool: _Pool, spare: list[int], held_out: list[int], by_split: bo
     held, cases = set(held_out), pool.report.cases
     free = {index for group in pool.groups if held.isdisjoint(group) for index in group}
     free -= {index for index in spare if by_split and cases[index].split in ("val", "test")}
-    return [index for index in spare if index in free and not pool.report.sightings[index].trace_only]
+    return [index for index in spare if index in free and pool.report.sightings[index].fingerprint is not None]
 
 
 def _usable(report: CheckReport, needs: Needs, spare: set[int], notes: list[str]) -> list[int]:
@@ -138,7 +138,10 @@ def _usable(report: CheckReport, needs: Needs, spare: set[int], notes: list[str]
         raise InputError("No image has a label. Add a label column (or --column label=HEADER), or a folder per class.")
     lacking = "label" if needs in _LABELLED else needs
     fit = [case.outlined if needs == "mask" else bool(getattr(case, lacking)) for case in cases]
-    unfit = [index for index, ok in enumerate(fit) if not ok and index not in spare]
+    others = {index for index, sighting in enumerate(report.sightings) if sighting.other_image}
+    _leave_out(cases, sorted(others), "of another kind than ultrasound", notes)
+    unfit = [index for index, ok in enumerate(fit) if not ok and index not in spare and index not in others]
+    fit = [ok and index not in others for index, ok in enumerate(fit)]
     _leave_out(cases, unfit, f"without a {lacking}", notes)
     if needs == "lesion":
         bare = [index for index, ok in enumerate(fit) if ok and not report.sightings[index].has_lesion]
@@ -146,7 +149,7 @@ def _usable(report: CheckReport, needs: Needs, spare: set[int], notes: list[str]
         fit = [ok and bool(sighting.has_lesion) for ok, sighting in zip(fit, report.sightings, strict=True)]
     traces = [index for index, ok in enumerate(fit) if ok and report.sightings[index].trace_only]
     _leave_out(cases, traces, "with a trace but no 2D image", notes)
-    return [index for index, ok in enumerate(fit) if ok and index not in traces]
+    return [index for index, ok in enumerate(fit) if ok and not report.sightings[index].trace_only]
 
 
 def _by_split(pool: _Pool, usable: list[int], notes: list[str]) -> list[list[int]]:

@@ -16,7 +16,7 @@ from sonobundle.data.masks import read_mask
 from sonobundle.data.problems import Problem
 from sonobundle.errors import InputError
 from sonobundle.parallel import in_parallel
-from sonobundle.scans.reader import read
+from sonobundle.scans.reader import NotAScan, read
 from sonobundle.scans.scan import Scan
 from sonobundle.transforms.preparation import to_grey
 
@@ -28,6 +28,7 @@ class Sighting:
     digest: str | None = None
     fingerprint: Fingerprint | None = None
     patient_id: str | None = None
+    other_image: bool = False  # a sound file that is no ultrasound, such as the mammogram of the same study
     has_lesion: bool | None = None
     lesion_outside: bool = False  # most of the mask lies beside the scan areas
     tile: np.ndarray | None = None
@@ -73,6 +74,9 @@ def _look_at(case: Case, tiled: bool) -> Sighting:
         except InputError as error:
             report("bad_mask", error)
         _study_pixels(sighting, scan, mask, tiled)
+    except NotAScan as error:
+        sighting.other_image = True
+        report("not_ultrasound", str(error).removeprefix(f"{case.image}: ").replace("Leave it out", "It is left out"))
     except InputError as error:
         report("unreadable_file", error)
     return sighting
@@ -80,7 +84,7 @@ def _look_at(case: Case, tiled: bool) -> Sighting:
 
 def _study_pixels(sighting: Sighting, scan: Scan, mask: np.ndarray | None, tiled: bool) -> None:
     kept: dict[int, np.ndarray] = {}
-    shown = int(mask.sum(axis=(1, 2)).argmax()) if tiled and mask is not None else 0
+    shown = int(np.argmax([np.count_nonzero(frame) for frame in mask])) if tiled and mask is not None else 0
 
     def frames() -> Iterator[np.ndarray]:
         for index, frame in enumerate(scan.iter_frames()):
@@ -96,7 +100,7 @@ def _study_pixels(sighting: Sighting, scan: Scan, mask: np.ndarray | None, tiled
     sighting.fingerprint = fingerprint(to_grey(tissue))
     if mask is not None and sighting.has_lesion:
         lesion = mask.max(axis=0)
-        within = sum(int(area.cut(lesion).sum()) for area in scan.areas)
-        sighting.lesion_outside = 2 * within < int(lesion.sum())
+        within = sum(np.count_nonzero(area.cut(lesion)) for area in scan.areas)
+        sighting.lesion_outside = bool(2 * within < np.count_nonzero(lesion))
     if tiled:
         sighting.tile = draw_tile(kept[shown], scan.areas, None if mask is None else mask[shown])

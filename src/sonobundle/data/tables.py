@@ -6,6 +6,7 @@ import io
 import re
 import warnings
 import zipfile
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ Row = tuple[int, list[str]]
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 SEPARATORS = ",;\t|"
+_MERGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 _PADDING = re.compile(r"\A[\s\u200b\ufeff]+|(?<![\s\u200b\ufeff])[\s\u200b\ufeff]+\Z")
 
 
@@ -76,7 +78,25 @@ def _sheet_rows(path: Path, sheet: Any) -> list[Row]:
         if number > 2**20:  # Excel's own last row
             raise _too_long(path)
         rows.extend(_filled(path, number, map(_cell_text, cells)))
+    _fill_merged(rows, sheet)
     return rows
+
+
+def _fill_merged(rows: list[Row], sheet: Any) -> None:
+    """Repeat a merged cell in each of its rows, as a patient's id holds for all of them."""
+    from openpyxl.utils import range_boundaries
+
+    # openpyxl tells of merges only if it loads the sheet whole, and then makes an object of each cell in them.
+    with sheet._get_source() as source:
+        merges = _MERGE.findall(source.read())
+    numbers = [number for number, _ in rows]
+    for merge in merges:
+        left, top, _, bottom = range_boundaries(merge.decode())
+        first, *others = rows[bisect_left(numbers, top) : bisect_right(numbers, bottom)] or [(0, [])]
+        if first[0] == top and left <= len(first[1]):
+            for _, cells in others:
+                cells += [""] * (left - len(cells))
+                cells[left - 1] = first[1][left - 1]
 
 
 def _cell_text(cell: Any) -> str:

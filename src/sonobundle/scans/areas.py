@@ -36,6 +36,8 @@ class ScanArea:
         pixels = frame[self.box.slices]
         if self.footprint is None:
             return pixels
+        if pixels.dtype == np.uint8 and pixels.shape[2:] == (3,):  # NumPy is slow along so short an axis.
+            return cv2.copyTo(pixels, self.footprint.view(np.uint8))
         return pixels * (self.footprint[..., None] if pixels.ndim == 3 else self.footprint)
 
 

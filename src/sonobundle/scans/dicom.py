@@ -9,7 +9,7 @@ import numpy as np
 from pydicom import Dataset
 
 from sonobundle.scans.dicom_display import displayed_frames, with_palette
-from sonobundle.scans.dicom_file import DicomImage, check_ultrasound, open_image
+from sonobundle.scans.dicom_file import DicomImage, check_ultrasound, open_image, patient_id
 from sonobundle.scans.dicom_pixels import check_decodable, decode_frames
 from sonobundle.scans.dicom_regions import read_regions, read_spacing
 from sonobundle.scans.frames import ALL, FrameSource, picked
@@ -38,7 +38,7 @@ def open_scan(path: Path) -> Scan:
         spacing_mm=spacing,
         spacing_source=source,
         frame_rate=_frame_rate(header) if frames > 1 else None,
-        patient_id=str(header.get("PatientID") or "").strip() or None,
+        patient_id=patient_id(header),
         header=header,
     )
 

@@ -76,6 +76,10 @@ def check_ultrasound(path: Path, header: Dataset) -> None:
         raise NotAScan(f"{path}: its modality is {modality[:16]!r}, not ultrasound. Leave it out.")
 
 
+def patient_id(header: Dataset) -> str | None:
+    return str(header.get("PatientID") or "").strip() or None
+
+
 def holds_other_object(path: Path) -> bool:
     """Whether the file declares itself a directory, report, segmentation or the like. Reads only its first tags."""
     with path.open("rb") as file:

@@ -29,7 +29,7 @@ def write_nifti_mask(path: Path, scan: Scan, masks: Iterable[np.ndarray]) -> Non
     """Stream one uint8 (rows, columns) mask for each frame into a .nii.gz that lies on the scan in ITK."""
     from sonobundle.scans.nifti import mask_header
 
-    with atomic(path) as partial, partial.open("wb") as raw, gzip.GzipFile("", "wb", 6, raw, mtime=0) as file:
+    with atomic(path) as partial, partial.open("wb") as raw, gzip.GzipFile("", "wb", 1, raw, mtime=0) as file:
         mask_header(scan).write_to(file)
         count = 0
         for mask in masks:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-import numpy as np
+import cv2
 
 from sonobundle.scans.areas import ScanArea
 from sonobundle.scans.box import Box
@@ -18,7 +18,10 @@ def split_capture(scan: Scan) -> tuple[ScanArea, ScanArea] | None:
     frame = next(scan.iter_frames())
     if frame.shape[2] == 1:
         return None
-    vivid = np.ptp(frame, axis=2) > _VIVID
+    red, green, blue = cv2.split(frame)
+    vivid = cv2.max(cv2.max(red, green), blue) - cv2.min(cv2.min(red, green), blue) > _VIVID
+    if not vivid.any():
+        return None
     for pair in [scan.areas] if len(scan.areas) == 2 else _halvings(scan.areas[0]) if len(scan.areas) == 1 else []:
         grey, coloured = sorted(pair, key=lambda area: area.cut(vivid).mean())
         if grey.cut(vivid).mean() < _GREY and coloured.cut(vivid).mean() > _COLOURED:

@@ -1,0 +1,100 @@
+"""Split, class and patient from the names of the folders that a scan lies in."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from sonobundle.data import cells
+from sonobundle.data.case import NORMAL_LABELS, Case
+from sonobundle.data.groups import connect
+from sonobundle.data.layout import pairing_key
+from sonobundle.data.patient_ids import id_in_header
+from sonobundle.data.problems import Listing, Problem, some_of
+
+_CLASS_NAMES = NORMAL_LABELS | {"benign", "malignant", "abnormal", "metastatic", "positive", "negative", "良性", "恶性"}
+_MOST_CLASSES = 12
+_PATIENT_FOLDER = re.compile(r"(?:patient|subject|case|pat|pa|pt|id|p)[ _-]?\d+|\d{3,}")
+# Archives and scanners name folders by dates, UIDs and running numbers, as in ST000001.
+_NO_CLASS = re.compile(rf"{_PATIENT_FOLDER.pattern}|.*\d{{4}}.*")
+_MOST_VISITS = 20  # An id in more folders than this is an anonymiser's constant.
+_REMEDY = "A manifest with the columns image, label and patient settles it."
+
+# The patient id in the header of the scan at a position.
+_Ids = Callable[[int], str | None]
+
+
+def classes_and_splits(path: Path, root: Path) -> set[str]:
+    """The well-known names of either kind among the folders of `path`."""
+    return set(map(cells.fold_text, pairing_key(path, root)[0])) & {*_CLASS_NAMES, *cells.SPLIT_NAMES}
+
+
+def describe(found: Mapping[Path, Case], root: Path) -> Listing:
+    cases, splits, rests = list(found.values()), [], []
+    for path in found:
+        parts = pairing_key(path, root)[0]
+        named = [cells.SPLIT_NAMES.get(cells.fold_text(part)) for part in parts]
+        splits.append(next(filter(None, named), None))
+        rests.append([part for part, split in zip(parts, named, strict=True) if not split])
+    ids: _Ids = cache(lambda index: id_in_header(cases[index].image))
+    level, problems = _class_level(rests, ids)
+    patients = _joined([_patient(parts, level) for parts in rests], ids)
+    own_name = cells.fold_text(root.resolve().name)
+    described, unexplained = [], set()
+    for index, (case, split, parts, patient) in enumerate(zip(cases, splits, rests, patients, strict=True)):
+        label = cells.parse_label(parts[level]) if level is not None and level < len(parts) else None
+        if level is None and own_name in _CLASS_NAMES:
+            label = own_name
+        split = case.split or split or cells.SPLIT_NAMES.get(own_name)
+        described.append(replace(case, label=label or case.label, patient=case.patient or patient, split=split))
+        if len(parts) > (0 if level is None else level + 1) and not (case.patient or patient or ids(index)):
+            unexplained.add("/".join(parts))
+    if unexplained:
+        message = (
+            f"it is unclear whether the folders {some_of(sorted(unexplained), 3)} are classes or patients, so they "
+            f"count as neither. {_REMEDY}"
+        )
+        problems.append(Problem("unclear_folders", min(unexplained), message))
+    return Listing(described, problems)
+
+
+def _class_level(folders: Sequence[Sequence[str]], ids: _Ids) -> tuple[int | None, list[Problem]]:
+    """The depth at which folders name classes: where a well-known class occurs, else the only one without ids."""
+    depth = max(map(len, folders), default=0)
+    levels = [{cells.fold_text(parts[level]) for parts in folders if level < len(parts)} for level in range(depth)]
+    known = [level for level, names in enumerate(levels) if names & _CLASS_NAMES]
+    if known:
+        return known[0], []
+    worded = [
+        level for level, names in enumerate(levels) if len(names) > 1 and not all(map(_NO_CLASS.fullmatch, names))
+    ]
+    if len(worded) != 1 or len(levels[worded[0]]) > _MOST_CLASSES:
+        return None, []
+    (level,) = worded
+    names = sorted(levels[level])
+    owners = {(parts[level], ids(index)) for index, parts in enumerate(folders) if level < len(parts)}
+    if len(owners) == len(names) == len({id_ for _, id_ in owners if id_}):  # each is named after its one patient
+        return None, []
+    message = f"the folders {some_of(names, _MOST_CLASSES)} are taken for classes. Are they something else? {_REMEDY}"
+    return level, [Problem("folders_as_classes", min(owners, key=lambda owner: owner[0])[0], message)]
+
+
+def _patient(parts: Sequence[str], class_level: int | None) -> str | None:
+    others = [part for index, part in enumerate(parts) if index != class_level]
+    ends = (index + 1 for index, part in enumerate(others) if _PATIENT_FOLDER.fullmatch(cells.fold_text(part)))
+    return "/".join(others[: next(ends, 0)]) or None
+
+
+def _joined(patients: Sequence[str | None], ids: _Ids) -> list[str | None]:
+    """A bare number may be a date or a study. Such folders are one patient where their DICOM files say so."""
+    numbered = sorted({name for name in patients if name and name.rpartition("/")[2].isdecimal()})
+    position = {name: index for index, name in enumerate(numbered)}
+    visits = defaultdict(set)
+    for index, name in enumerate(patients):
+        if name in position and (id_ := ids(index)):
+            visits[id_].add(position[name])
+    links = [sorted(group) for group in visits.values() if 1 < len(group) <= min(_MOST_VISITS, len(numbered) - 1)]
+    first = {numbered[index]: numbered[group[0]] for group in connect(len(numbered), links) for index in group}
+    return [name and first.get(name, name) for name in patients]
