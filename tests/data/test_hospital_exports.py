@@ -43,6 +43,7 @@ def lesion_pixels(case):
         ("dicom/IM{}.dcm", "labelme/IM{}.png"),
         ("originals/IM{}", "drawn/IM{}.png"),
         ("originals/p{}/IM", "drawn/p{}/IM.png"),
+        ("PA00000{}/ST000001/IM000001", "export/IMG-000{}-00001.jpg"),
     ],
 )
 def test_outlines_on_an_export_belong_to_its_dicom_file(clinic, dicom, picture, embed):
@@ -69,13 +70,36 @@ def test_outlines_stay_on_a_picture_that_is_not_the_dicom_still(clinic, change, 
     assert [problem.kind for problem in listing.problems] == ["altered_export"]
 
 
-def test_an_export_keeps_the_class_that_only_its_own_folder_tells(clinic):
-    clinic.dicom("dicom/a.dcm", 0, "P0")
-    clinic.scan("benign/a.png", 0)
-    assert {case.name: case.label for case in load_cases(clinic.root)} == {
-        "benign/a.png": "benign",
-        "dicom/a.dcm": None,
-    }
+def test_exports_that_were_numbered_anew_go_by_their_pixels(clinic):
+    for seed in range(5):
+        clinic.dicom(f"{seed}.dcm", seed, f"P{seed}")
+    for number, seed in enumerate([3, 0, 9]):
+        outline(clinic, f"{number}.json", clinic.picture(f"{number}.jpg", clinic.tissue(seed), quality=75))
+    assert [case.name for case in load_cases(clinic.root) if case.outlined] == ["0.dcm", "2.jpg", "3.dcm"]
+
+
+@pytest.mark.parametrize("classes", [("benign", "malignant"), ("cyst", "solid")])
+def test_an_original_gets_the_class_that_only_the_folder_of_its_export_tells(clinic, classes):
+    for seed in range(4):
+        clinic.dicom(f"dicom/{seed}.dcm", seed, f"P{seed}")
+        clinic.scan(f"{classes[seed % 2]}/{seed}.png", seed)
+    found = [(case.name, case.label) for case in load_cases(clinic.root)]
+    assert found == [(f"dicom/{seed}.dcm", classes[seed % 2]) for seed in range(4)]
+
+
+def test_an_export_under_another_class_than_its_original_is_an_error(clinic):
+    clinic.dicom("benign/a.dcm", 0, "P0")
+    clinic.scan("malignant/a.png", 0)
+    assert [problem.kind for problem in check(clinic.root).blocking] == ["two_labels"]
+
+
+@pytest.mark.parametrize("folder", ["", "p12/"])
+def test_outlined_frames_of_a_clip_are_of_its_patient(clinic, folder):
+    clip = np.stack([clinic.tissue(seed) for seed in range(3)])
+    make.write_dicom(clinic.path(f"{folder}IM1.dcm"), clip, PatientID="P7")
+    for frame in (1, 2):
+        outline(clinic, f"{folder}IM1_00{frame}.json", clinic.picture(f"{folder}IM1_00{frame}.png", clip[frame]))
+    assert [case.patient for case in check(clinic.root).cases] == ["p12" if folder else "P7"] * 3
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ class Fingerprint:
 
 
 def fingerprint(grey: np.ndarray) -> Fingerprint:
-    thumbnail = _shrink(grey)
+    thumbnail = shrink(grey)
     sift = cv2.SIFT.create(_KEYPOINTS, contrastThreshold=0.005)  # low, for the dark images of lungs
     keypoints, descriptors = sift.detectAndCompute(thumbnail, _tissue(thumbnail))
     if descriptors is None:
@@ -51,12 +51,20 @@ def find_copies(prints: Sequence[Fingerprint]) -> list[tuple[int, int]]:
 
 
 def same_view(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether two grey images of one size show one scan in the same place, whatever their contrast and their text."""
-    thumbnails = _shrink(first), _shrink(second)
-    return bool(cv2.absdiff(*thumbnails).max() <= _NOISE or _likeness(*thumbnails) >= _SAME_VIEW)
+    """Whether two thumbnails of one size show one scan in the same place, whatever their contrast and their text."""
+    return bool(cv2.absdiff(first, second).max() <= _NOISE or _likeness(first, second) >= _SAME_VIEW)
 
 
-def _shrink(grey: np.ndarray) -> np.ndarray:
+def nearest_views(sought: Sequence[np.ndarray], among: Sequence[np.ndarray]) -> list[int]:
+    """For each thumbnail, the position of the one whose texture is most like it. All have one size."""
+
+    def signs(thumbnails: Sequence[np.ndarray]) -> np.ndarray:
+        return np.array([np.packbits(_texture(thumbnail)[::2, ::2] > 0.5) for thumbnail in thumbnails])
+
+    return [match.trainIdx for match in cv2.BFMatcher(cv2.NORM_HAMMING).match(signs(sought), signs(among))]
+
+
+def shrink(grey: np.ndarray) -> np.ndarray:
     scale = min(1.0, _SIDE / grey.size**0.5)
     size = max(1, round(grey.shape[1] * scale)), max(1, round(grey.shape[0] * scale))
     return cv2.resize(grey, size, interpolation=cv2.INTER_AREA)

@@ -12,7 +12,7 @@ from sonobundle.data.case import NORMAL_LABELS, Case
 from sonobundle.data.groups import connect
 from sonobundle.data.layout import pairing_key
 from sonobundle.data.patient_ids import id_in_header
-from sonobundle.data.problems import Listing, Problem, some_of
+from sonobundle.data.problems import Problem, some_of
 
 _CLASS_NAMES = NORMAL_LABELS | {"benign", "malignant", "abnormal", "metastatic", "positive", "negative", "良性", "恶性"}
 _MOST_CLASSES = 12
@@ -26,29 +26,26 @@ _REMEDY = "A manifest with the columns image, label and patient settles it."
 _Ids = Callable[[int], str | None]
 
 
-def classes_and_splits(path: Path, root: Path) -> set[str]:
-    """The well-known names of either kind among the folders of `path`."""
-    return set(map(cells.fold_text, pairing_key(path, root)[0])) & {*_CLASS_NAMES, *cells.SPLIT_NAMES}
-
-
-def describe(found: Mapping[Path, Case], root: Path) -> Listing:
-    cases, splits, rests = list(found.values()), [], []
-    for path in found:
+def describe(cases: dict[Path, Case], headers: Mapping[Path, Path], root: Path) -> list[Problem]:
+    """Complete the cases that `headers` lists, each with the file whose header may name its patient."""
+    paths, splits, rests = list(headers), [], []
+    for path in paths:
         parts = pairing_key(path, root)[0]
         named = [cells.SPLIT_NAMES.get(cells.fold_text(part)) for part in parts]
         splits.append(next(filter(None, named), None))
         rests.append([part for part, split in zip(parts, named, strict=True) if not split])
-    ids: _Ids = cache(lambda index: id_in_header(cases[index].image))
+    ids: _Ids = cache(lambda index: id_in_header(headers[paths[index]]))
     level, problems = _class_level(rests, ids)
     patients = _joined([_patient(parts, level) for parts in rests], ids)
     own_name = cells.fold_text(root.resolve().name)
-    described, unexplained = [], set()
-    for index, (case, split, parts, patient) in enumerate(zip(cases, splits, rests, patients, strict=True)):
+    unexplained = set()
+    for index, (path, split, parts, patient) in enumerate(zip(paths, splits, rests, patients, strict=True)):
+        case = cases[path]
         label = cells.parse_label(parts[level]) if level is not None and level < len(parts) else None
         if level is None and own_name in _CLASS_NAMES:
             label = own_name
         split = case.split or split or cells.SPLIT_NAMES.get(own_name)
-        described.append(replace(case, label=label or case.label, patient=case.patient or patient, split=split))
+        cases[path] = replace(case, label=label or case.label, patient=case.patient or patient, split=split)
         if len(parts) > (0 if level is None else level + 1) and not (case.patient or patient or ids(index)):
             unexplained.add("/".join(parts))
     if unexplained:
@@ -57,7 +54,7 @@ def describe(found: Mapping[Path, Case], root: Path) -> Listing:
             f"count as neither. {_REMEDY}"
         )
         problems.append(Problem("unclear_folders", min(unexplained), message))
-    return Listing(described, problems)
+    return problems
 
 
 def _class_level(folders: Sequence[Sequence[str]], ids: _Ids) -> tuple[int | None, list[Problem]]:

@@ -18,7 +18,7 @@ Columns = Mapping[str, str] | None
 
 
 def load_cases(source: Source, columns: Columns = None) -> list[Case]:
-    """The cases of a manifest, a folder or an annotation file, or of several. No scan is opened."""
+    """The cases of a manifest, a folder or an annotation file, or of several. The scans are not checked."""
     listing = read_sources(source, columns)
     refuse([problem for problem in listing.problems if problem.blocking])
     return listing.cases
