@@ -3,7 +3,7 @@
     python benchmarks/duplicates.py ../shared/data/busi.csv [--times 10]
 
 The search gets a manifest of file names alone. With --times N, each image is joined by N - 1 mirrored or stretched
-versions. These only make the search harder: the score counts pairs of original images.
+versions. These make the search harder, but recall and precision count pairs of original images only.
 """
 
 import argparse
@@ -55,6 +55,9 @@ def main() -> None:
     print(f"images     {len(images)}")
     print(f"recall     {right / max(1, len(true)):.3f} ({right} of {len(true)} published pairs)")
     print(f"precision  {right / max(1, len(found)):.3f} ({right} of {len(found)} pairs found)")
+    if arguments.times > 1:
+        mirrored = sum(index + len(cases) in group for group in report.copies for index in group if index < len(cases))
+        print(f"mirrored   {mirrored} of {len(cases)} mirror images found")
     print(f"time       {wall:.1f} s, {cpu:.1f} s of CPU (the whole check, with decoding)")
 
 

@@ -22,6 +22,12 @@ def test_resaved_recropped_and_reannotated_copies(clinic):
     assert report["patients"] == 7
 
 
+def test_mirrored_and_turned_copies(clinic):
+    scans = [clinic.tissue(seed, (240, 300), grain=3) for seed in range(5)]
+    copies = [np.fliplr(scans[0])[20:, 30:], np.flipud(scans[1]), np.rot90(scans[2])]
+    assert find_copies([fingerprint(image.copy()) for image in scans + copies]) == [(0, 5), (1, 6), (2, 7)]
+
+
 def test_screens_of_one_scanner_are_no_copies(clinic):
     screens = []
     for seed in range(6):

@@ -1,6 +1,5 @@
 """NIfTI, NRRD and MetaImage, and masks that lie on their image in ITK."""
 
-import itk
 import nibabel
 import numpy as np
 import pytest
@@ -14,26 +13,29 @@ from sonobundle.scans.reader import read
 from sonobundle.scans.scan import Scan
 from support import scan_files as make
 
-pytestmark = pytest.mark.filterwarnings("ignore:builtin type .* has no __module__ attribute:DeprecationWarning")
-
 GREY = make.speckle(20, 30)
 CLIP = np.stack([make.speckle(20, 30, seed) for seed in range(5)])
 SUFFIXES = [".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd"]
 
 
 def write_with_itk(path, pixels, spacing=(0.25, 0.1, 2), is_vector=False):
-    image = itk.image_from_array(pixels, is_vector=is_vector)
-    axes = image.GetImageDimension()
+    image = SimpleITK.GetImageFromArray(pixels, isVector=is_vector)
+    axes = image.GetDimension()
     image.SetSpacing(spacing[:axes])
     image.SetOrigin((5, -7, 3)[:axes])
-    image.SetDirection(np.array([[0.6, -0.8, 0], [0.8, 0.6, 0], [0, 0, 1]])[:axes, :axes].copy())
-    itk.imwrite(image, path)
+    image.SetDirection(np.array([[0.6, -0.8, 0], [0.8, 0.6, 0], [0, 0, 1]])[:axes, :axes].ravel().tolist())
+    SimpleITK.WriteImage(image, path)
     return path
 
 
-def corners(image):
+def pixels_in_itk(path):
+    return SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(path)).squeeze()
+
+
+def corners(path):
     """Where ITK puts the first and the last pixel, in three dimensions."""
-    indices = [0] * image.GetImageDimension(), [size - 1 for size in itk.size(image)]
+    image = SimpleITK.ReadImage(path)
+    indices = [0] * image.GetDimension(), [size - 1 for size in image.GetSize()]
     return [[*image.TransformIndexToPhysicalPoint(index), 0][:3] for index in indices]
 
 
@@ -46,8 +48,8 @@ def test_a_mask_lies_on_its_image_in_itk(tmp_path, suffix, pixels):
     assert_allclose(scan.affine[:2, 3], (-5, 7))
 
     write_nifti_mask(path := tmp_path / "mask.nii.gz", scan, (frame[..., 0] // 128 for frame in scan.iter_frames()))
-    assert_array_equal(itk.array_from_image(itk.imread(path)).squeeze(), pixels // 128)
-    assert_allclose(corners(itk.imread(path)), corners(itk.imread(source)), atol=1e-4)
+    assert_array_equal(pixels_in_itk(path), pixels // 128)
+    assert_allclose(corners(path), corners(source), atol=1e-4)
     assert_array_equal(read_mask_pixels(path).squeeze(), pixels // 128)
 
 
@@ -69,16 +71,14 @@ def test_other_types_keep_their_values(tmp_path, dtype):
 def test_the_mask_of_a_picture_lies_on_it_in_itk(tmp_path):
     Image.fromarray(GREY).save(source := tmp_path / "scan.png")
     write_nifti_mask(path := tmp_path / "mask.nii.gz", read(source), [GREY // 128])
-    assert_array_equal(
-        itk.array_from_image(itk.imread(path)).squeeze(), itk.array_from_image(itk.imread(source)) // 128
-    )
-    assert_allclose(corners(itk.imread(path)), corners(itk.imread(source)))
+    assert_array_equal(pixels_in_itk(path), pixels_in_itk(source) // 128)
+    assert_allclose(corners(path), corners(source))
 
 
 def test_the_mask_of_a_dicom_clip_has_its_spacing(tmp_path):
     scan = read(make.write_dicom(tmp_path / "clip.dcm", CLIP, (0.1, 0.25)))
     write_nifti_mask(path := tmp_path / "mask.nii.gz", scan, CLIP // 128)
-    assert_allclose(corners(itk.imread(path)), [[0, 0, 0], [29 * 0.25, 19 * 0.1, 4]], atol=1e-4)
+    assert_allclose(corners(path), [[0, 0, 0], [29 * 0.25, 19 * 0.1, 4]], atol=1e-4)
 
 
 @pytest.mark.parametrize("masks", [CLIP[:4], [*CLIP, GREY], CLIP.transpose(0, 2, 1)])

@@ -1,4 +1,4 @@
-"""Finding re-saved, re-cropped and re-annotated copies of a scan.
+"""Finding re-saved, re-cropped, re-annotated and mirrored copies of a scan.
 
 Keypoints with like descriptors nominate a few candidates for each image. A candidate is a copy if one shift and zoom
 lays the keypoints on each other, and the texture of the tissue then agrees too. The last step keeps apart different
@@ -8,6 +8,7 @@ patients on one scanner, whose screens share text, scales and the shape of the f
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import cv2
 import numpy as np
@@ -18,6 +19,7 @@ _NEIGHBOURS = 4  # for each keypoint, itself included
 _CHECKS = 16
 _CANDIDATES = 6  # for each image; larger groups of copies join up through their members
 _LEAST_VOTES = 3
+_LEAST_MIRROR_VOTES = 6  # higher, to spare the time of a rare case
 _LEAST_INLIERS = 8
 _LEAST_OVERLAP = 0.3
 _LEAST_AGREEMENT = 0.5
@@ -33,6 +35,12 @@ class Fingerprint:
     points: np.ndarray  # float32 (keypoints, 2)
     descriptors: np.ndarray  # uint8 (keypoints, 128)
 
+    def mirrored(self) -> "Fingerprint":
+        """That of the mirror image. A descriptor is a 4 x 4 grid of histograms over 8 directions, so it just flips."""
+        points = self.points * np.float32([-1, 1]) + np.float32([self.thumbnail.shape[1] - 1, 0])
+        descriptors = self.descriptors.reshape(-1, 4, 4, 8)[:, ::-1, :, -np.arange(8)]
+        return Fingerprint(cv2.flip(self.thumbnail, 1), points, descriptors.reshape(-1, 128))
+
 
 def fingerprint(grey: np.ndarray) -> Fingerprint:
     thumbnail = shrink(grey)
@@ -47,7 +55,12 @@ def fingerprint(grey: np.ndarray) -> Fingerprint:
 
 def find_copies(prints: Sequence[Fingerprint]) -> list[tuple[int, int]]:
     """The pairs of positions that show one scan."""
-    return [(a, b) for a, b in sorted(set(_candidates(prints))) if _agreement(prints[a], prints[b]) >= _LEAST_AGREEMENT]
+    found = {
+        (a, b)
+        for a, b, mirror in set(_candidates(prints))
+        if _agreement(prints[a].mirrored() if mirror else prints[a], prints[b]) >= _LEAST_AGREEMENT
+    }
+    return sorted(found)
 
 
 def same_view(first: np.ndarray, second: np.ndarray) -> bool:
@@ -77,7 +90,8 @@ def _tissue(thumbnail: np.ndarray) -> np.ndarray:
     return 1 - cv2.dilate(background, np.ones((7, 7), np.uint8))
 
 
-def _candidates(prints: Sequence[Fingerprint]) -> Iterator[tuple[int, int]]:
+def _candidates(prints: Sequence[Fingerprint]) -> Iterator[tuple[int, int, bool]]:
+    """Pairs of positions, and whether one looks like the mirror image of the other."""
     counts = [len(one.points) for one in prints]
     if np.count_nonzero(counts) < 2 or sum(counts) < 2 * _LEAST_INLIERS:
         return
@@ -88,13 +102,15 @@ def _candidates(prints: Sequence[Fingerprint]) -> Iterator[tuple[int, int]]:
     reduced = np.concatenate([one.descriptors @ axes for one in prints])
     cv2.setRNGSeed(0)  # the tree is randomised, and splits must not be
     tree = cv2.flann.Index(reduced, {"algorithm": _KD_TREE, "trees": 1})
-    neighbours, _ = tree.knnSearch(reduced, _NEIGHBOURS, params={"checks": _CHECKS})
-    for image, found in enumerate(np.split(neighbours, np.cumsum(counts)[:-1])):
-        votes = Counter(owners[np.unique(found)].tolist())
-        del votes[image]
-        for other, count in votes.most_common(_CANDIDATES):
-            if count >= _LEAST_VOTES:
-                yield min(image, other), max(image, other)
+    for (image, one), mirror in product(enumerate(prints), (False, True)):
+        if len(one.points):
+            sought = (one.mirrored() if mirror else one).descriptors @ axes
+            found, _ = tree.knnSearch(sought, _NEIGHBOURS, params={"checks": _CHECKS})
+            votes = Counter(owners[np.unique(found)].tolist())
+            del votes[image]
+            for other, count in votes.most_common(_CANDIDATES):
+                if count >= (_LEAST_MIRROR_VOTES if mirror else _LEAST_VOTES):
+                    yield min(image, other), max(image, other), mirror
 
 
 def _agreement(first: Fingerprint, second: Fingerprint) -> float:
