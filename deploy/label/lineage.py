@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sonobundle.bundles.catalog import METADATA, Bundle, open_bundle, open_trained
 from sonobundle.errors import InputError
+from sonobundle.files import write_text
 from sonobundle.inference.model import Model
 from sonobundle.inference.models import load
 
@@ -27,7 +28,7 @@ def open_models(models: Sequence[str]) -> dict[str, Bundle]:
 
 
 class Lineage:
-    """Runs are numbered, and the last finished one is the model. `base` is only ever read."""
+    """Runs are numbered, and the last one that is finished and not withheld is the model. `base` is only ever read."""
 
     def __init__(self, name: str, base: Bundle, state: Path) -> None:
         self.name, self.base = name, base
@@ -38,8 +39,8 @@ class Lineage:
         self.current()
 
     def root(self) -> Path:
-        finished = [run for run in self._runs() if (run / METADATA).is_file()]
-        return finished[-1] if finished else self.base.root
+        served = [run for run in self._runs() if (run / METADATA).is_file() and not _note(run).exists()]
+        return served[-1] if served else self.base.root
 
     def current(self) -> Model:
         return self.versioned()[1]
@@ -59,8 +60,18 @@ class Lineage:
                 shutil.rmtree(run)
         return self.folder / f"{max((int(run.name) for run in self._runs()), default=0) + 1:04}"
 
+    def withhold(self, run: Path, reason: str) -> None:
+        write_text(_note(run), f"{reason} Delete this file to serve the run all the same.\n")
+
+    def release(self, run: Path) -> None:
+        _note(run).unlink()
+
     def _runs(self) -> list[Path]:
         return sorted(self.folder.glob("[0-9]" * 4))
+
+
+def _note(run: Path) -> Path:
+    return run.with_name(f"{run.name}-withheld.txt")
 
 
 def with_outlines(model: Model, lineages: Sequence[Lineage]) -> Model:

@@ -1,7 +1,9 @@
 """Training on the labels that users saved as final."""
 
+import logging
 import re
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from monailabel.interfaces.tasks.train import TrainTask
@@ -10,16 +12,20 @@ from monailabel.utils.async_tasks.utils import tasks
 from sonobundle.data.cells import parse_label
 from sonobundle.data.folders import read_folder
 from sonobundle.data.problems import counted
+from sonobundle.deploy.label.comparison import agreement, validation_cases
 from sonobundle.deploy.label.holdout import FEWEST_PATIENTS, hold_out
 from sonobundle.deploy.label.lineage import Lineage
 from sonobundle.deploy.label.options import number
 from sonobundle.deploy.label.studies import FINAL, Studies
 from sonobundle.errors import InputError
 from sonobundle.files import read_json
+from sonobundle.inference.models import load
 
 _MINUTES = 2.0
 _RATE_SHARE = 0.1  # of the rate at which the model was first trained
 _QUICKLY_CHECKED = 50  # labels
+
+logger = logging.getLogger("sonobundle")
 
 
 class Train(TrainTask):
@@ -56,7 +62,24 @@ class Train(TrainTask):
         settings, current = self._settings(request), self.lineage.current().bundle
         manifest = hold_out(self._rows(datastore), current, self.lineage.folder / "labels.csv")
         run = self.lineage.next_run()
-        return {"run": str(run), "metrics": train(self.base.root, manifest, run, init=current.root, settings=settings)}
+        # Before the run exists, so that the server never answers with it unjudged, even if this process is killed.
+        self.lineage.withhold(run, "This run has not been compared with the model before it.")
+        metrics = train(self.base.root, manifest, run, init=current.root, settings=settings)
+        return {"run": str(run), "metrics": metrics} | self._judge(run, manifest)
+
+    def _judge(self, run: Path, manifest: Path) -> dict[str, Any]:
+        """Serve `run` unless it does worse on the validation labels than the current model."""
+        cases = validation_cases(run, manifest)
+        before, after = (agreement(model, cases) for model in (self.lineage.current(), load(run)))
+        measure = "Dice" if self.base.segments else "accuracy"
+        figures = f"On {counted(len(cases), 'validation label')}, {measure} went from {before:.3f} to {after:.3f}"
+        if after >= before:
+            self.lineage.release(run)
+            logger.info("%s. The new model answers from now on.", figures)
+        else:
+            self.lineage.withhold(run, f"{figures}.")
+            logger.info("%s. The earlier model stays. Submit more labels, or train for longer.", figures)
+        return {"served": after >= before, "before": before, "after": after}
 
     def _settings(self, request: dict[str, Any]) -> dict[str, Any]:
         if ".ensemble." in read_json(self.base.config("inference"))["network_def"]["_target_"]:

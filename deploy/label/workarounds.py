@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any
 
 import pydicom.uid
@@ -23,6 +24,8 @@ from monailabel.interfaces.app import MONAILabelApp
 from monailabel.utils.async_tasks.task import AsyncTask
 from monailabel.utils.sessions import Sessions
 
+from sonobundle.errors import InputError
+
 __all__ = ["MONAILabelApp", "PlainSessions", "stock_server", "vet_tasks"]
 
 
@@ -30,6 +33,16 @@ def stock_server() -> Any:
     """It answers every origin and some of its pages load outside scripts, so serve it only behind `guard.Guard`."""
     with redirect_stdout(io.StringIO()):  # It announces that all origins are allowed.
         from monailabel.app import app
+        from monailabel.endpoints import infer
+
+    send = infer.send_response
+
+    def send_or_explain(datastore: Any, result: dict[str, Any], output: Any, background_tasks: Any) -> Any:
+        if output == "image" and not result["file"]:  # The server would fail with a bare status 500.
+            raise InputError("A classifier makes no mask. Ask with output=json.")
+        return send(datastore, result, output, background_tasks)
+
+    infer.send_response = send_or_explain
     return app
 
 
@@ -51,3 +64,14 @@ class PlainSessions(Sessions):
 
     def add_session(self, data_file: str, expiry: int = 0, uncompress: bool = False) -> Any:
         return super().add_session(data_file, expiry)
+
+    def remove_expired(self) -> int:
+        """The stock one fails, and the server's start with it, on a session that was cut off or has moved."""
+        for folder in list(Path(self.store_path).glob("*/")):
+            try:
+                whole = self.get_session(folder.name, update_ts=False, fetch_cache=False)
+            except ValueError:
+                whole = None
+            if not whole:
+                self.remove_session(folder.name)
+        return super().remove_expired()

@@ -109,6 +109,8 @@ def test_a_crop_classifier_takes_the_saved_outline_or_a_segmenters_and_trains(tm
         assert info["strategies"]["uncertainty"]["config"]["model"] == ["my_nodes", "outliner"]
         assert 0 <= client.next_sample(model="my_nodes")["uncertainty"] <= 1
         assert "Save its label first" in client.post_infer("lonely", "benign0").json()["detail"]
+        as_mask = client.send("POST", "/infer/my_nodes", params={"image": "benign0", "output": "image"})
+        assert as_mask.status_code == 400 and "output=json" in as_mask.text
         outlined = sonobundle.load(run, outliner).predict(scan)
         assert client.infer("my_nodes", "benign0")[1]["p_malignant"] == outlined.probabilities["malignant"]
 

@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import socket
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -15,7 +16,9 @@ from sonobundle.deploy.label.application import SonobundleApp
 from sonobundle.deploy.label.guard import Guard
 from sonobundle.deploy.label.holdout import hold_out
 from sonobundle.deploy.label.lineage import Lineage
+from sonobundle.deploy.label.train_task import Train
 from sonobundle.deploy.label.uncertainty import expected_dice_loss
+from sonobundle.deploy.label.workarounds import PlainSessions
 from sonobundle.errors import InputError
 from sonobundle.files import write_json
 from sonobundle.scans.reader import read
@@ -126,10 +129,44 @@ def test_the_other_classifiers_infer_and_train(tmp_path, trained, bundle):
     assert app.next_sample({"strategy": "first"}) == {}
     request = {"model": bundle, "image": "1"}
     before = app.infer(request)["params"]
-    new = app.train({"model": bundle, "max_epochs": 2})["run"]
+    new = app.train({"model": bundle, "max_epochs": 2})
     after = app.infer(request)["params"]
-    assert (before["model"]["folder"], after["model"]["folder"]) == (str(run.resolve()), new)
+    assert new["served"] and new["after"] >= max(new["before"], 0.5)
+    assert (before["model"]["folder"], after["model"]["folder"]) == (str(run.resolve()), new["run"])
     assert after["p_malignant"] != before["p_malignant"]
+
+
+def test_a_run_that_is_worse_or_unjudged_is_not_served(tmp_path, trained, monkeypatch):
+    random, base = np.random.default_rng(1), trained(BREAST).resolve()
+    app = SonobundleApp("", str(tmp_path), {"models": str(base), "server_mode": "true"})
+    for number in range(5):  # The labels are the model's own outlines, so any change is for the worse.
+        cv2.imwrite(str(tmp_path / f"{number}.png"), draw_scan(random, "benign")[0])
+        mask = app.infer({"model": BREAST, "image": str(number)})["file"]
+        app.datastore().save_label(str(number), mask, "final", {})
+        Path(mask).unlink()
+    lineage, answering, judge = app.lineages[BREAST], [], Train._judge
+    monkeypatch.setattr(Train, "_judge", lambda *given: answering.append(lineage.root()) or judge(*given))
+
+    outcome = app.train({"model": BREAST, "max_epochs": 2, "learning_rate": 0.05})
+    assert not outcome["served"] and outcome["after"] < outcome["before"] == 1
+    assert answering == [base] == [Lineage(BREAST, lineage.base, app.folder.state).root()]
+    (note,) = lineage.folder.glob("*-withheld.txt")
+    assert "Dice went from 1.000" in note.read_text()
+    note.unlink()
+    assert app.infer({"model": BREAST, "image": "0"})["params"]["model"]["folder"] == outcome["run"]
+
+
+def test_broken_sessions_are_cleared_away_and_whole_ones_stay(tmp_path):
+    sessions, names = PlainSessions(str(tmp_path / "sessions")), []
+    for _ in range(4):
+        (tmp_path / "scan.png").touch()
+        names.append(sessions.add_session(str(tmp_path / "scan.png"))[0])
+    whole, cut_off, half_written, moved = (tmp_path / "sessions" / name for name in names)
+    (cut_off / "meta.info").unlink()
+    (half_written / "meta.info").write_text("")
+    (moved / "scan.png").unlink()
+    PlainSessions(str(tmp_path / "sessions")).remove_expired()
+    assert list((tmp_path / "sessions").iterdir()) == [whole]
 
 
 def test_another_model_of_the_same_name_inherits_no_runs(tmp_path):
