@@ -3,10 +3,14 @@
 The names below load on first use, so that prediction never waits for torch.
 """
 
+import os
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
+
+# ONNX Runtime reads this as it is imported, and would otherwise queue usage data for its maker.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _HOMES = {
     "InputError": "errors",
