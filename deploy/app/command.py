@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from sonobundle.deploy.app import workarounds
+from sonobundle.deploy.app.sdk import INSTALL_COMMAND
 from sonobundle.errors import InputError
 
 logger = logging.getLogger("sonobundle")
@@ -43,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger("pydicom").setLevel(logging.CRITICAL)
     try:
         if not find_spec("holoscan"):
-            raise InputError("MONAI Deploy is not installed. Run `make deploy-install`, on Linux.")
+            raise InputError(f"MONAI Deploy is not installed. On Linux, run: {INSTALL_COMMAND}")
         workarounds.prepare_import()
         from sonobundle.deploy.app.application import run
 

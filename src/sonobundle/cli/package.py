@@ -7,6 +7,7 @@ import subprocess
 import sysconfig
 from argparse import Namespace
 
+from sonobundle.deploy.app.sdk import INSTALL_COMMAND
 from sonobundle.deploy.package import write_package
 from sonobundle.errors import InputError
 
@@ -21,8 +22,9 @@ def run(arguments: Namespace) -> int:
     command = [packager or _PACKAGER, *options]
     logger.info("Wrote %s.", arguments.out)
     if not packager or not _docker_runs():
-        obstacle = "Docker is not running here" if packager else "the packager is missing (`make deploy-install`)"
-        logger.info("No image was built, since %s. This command builds it:\n%s", obstacle, shlex.join(command))
+        obstacle = "Docker is not running here" if packager else "MONAI Deploy's packager is missing"
+        steps = "\n".join([*([] if packager else [INSTALL_COMMAND]), shlex.join(command)])
+        logger.info("No image was built, since %s. To build it, on Linux with Docker:\n%s", obstacle, steps)
         return 0
     logger.info("%s", shlex.join(command))
     if subprocess.run(command, check=False).returncode:
