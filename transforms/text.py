@@ -2,11 +2,8 @@
 
 import re
 import unicodedata
-from typing import TypeVar
 
 from numpy.random import RandomState
-
-Clause = TypeVar("Clause")
 
 _HAN = "\u3400-\u9fff"
 # NFKC has made the full-width marks plain. A point or a comma between digits belongs to the number.
@@ -31,11 +28,11 @@ def _segment(chinese: str) -> list[str]:
     return rjieba.cut(chinese, hmm=False)
 
 
-def reorder_clauses(random: RandomState, clauses: list[Clause]) -> list[Clause]:
+def reorder_clauses[Clause](random: RandomState, clauses: list[Clause]) -> list[Clause]:
     return [clauses[index] for index in random.permutation(len(clauses))]
 
 
-def excerpt_clauses(random: RandomState, clauses: list[Clause]) -> list[Clause]:
+def excerpt_clauses[Clause](random: RandomState, clauses: list[Clause]) -> list[Clause]:
     """One or more of the clauses, in their order."""
     kept = random.permutation(len(clauses))[: random.randint(len(clauses)) + 1]
     return [clauses[index] for index in sorted(kept)]

@@ -2,14 +2,14 @@
 
 import logging
 import os
+import sys
 import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from sonobundle.deploy.app import workarounds
-from sonobundle.deploy.app.sdk import INSTALL_COMMAND
+from sonobundle.deploy.app import sdk, workarounds
 from sonobundle.errors import InputError
 
 logger = logging.getLogger("sonobundle")
@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.getLogger("pydicom").setLevel(logging.CRITICAL)
     try:
         if not find_spec("holoscan"):
-            raise InputError(f"MONAI Deploy is not installed. On Linux, run: {INSTALL_COMMAND}")
+            sdk.hand_over(sys.argv[1:] if argv is None else argv)
         workarounds.prepare_import()
         from sonobundle.deploy.app.application import run
 

@@ -2,11 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from sonobundle.errors import InputError
-
-Choice = TypeVar("Choice")
 
 
 def listed(conf: Mapping[str, Any], key: str) -> list[str]:
@@ -23,7 +21,7 @@ def number(request: Mapping[str, Any], key: str, default: float = 0) -> float:
     return value
 
 
-def choose(choices: Mapping[str, Choice], name: Any, what: str) -> Choice:
+def choose[Choice](choices: Mapping[str, Choice], name: Any, what: str) -> Choice:
     if not isinstance(name, str) or name not in choices:
         raise InputError(f"{name}: no such {what}. Choose from {', '.join(choices)}.")
     return choices[name]

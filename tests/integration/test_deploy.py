@@ -1,6 +1,5 @@
 """The MONAI Deploy application, on the real SDK."""
 
-import errno
 import shutil
 import subprocess
 import sys
@@ -9,7 +8,6 @@ import numpy as np
 import pytest
 
 import sonobundle
-from sonobundle.deploy.app.command import main
 from sonobundle.folders import claim
 from support.dicom_results import errors_in, masks_in, objects_of, write_mixed_study
 from support.reports import STORED
@@ -18,17 +16,19 @@ from support.studies import BREAST, REPOSITORY, read_mask, read_rows
 
 
 @pytest.fixture
-def app(tmp_path, caplog):
-    """Runs the application within this process, and gives its exit status and messages."""
+def app(tmp_path):
+    """Runs the application as the manual says, and gives its exit status and messages."""
 
-    def run(study, *options, model=BREAST):
-        caplog.clear()
-        return main([str(word) for word in ("-i", study, "-o", tmp_path / "out", "-m", model, *options)]), caplog.text
+    def run(study, *options, model=BREAST, under=()):
+        command = [*under, sys.executable, "deploy/app", "-i", study, "-o", tmp_path / "out", "-m", model, *options]
+        done = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True, check=False)
+        assert "Traceback" not in done.stderr and "stack size" not in done.stderr, done.stderr
+        return done.returncode, done.stderr
 
     return run
 
 
-def test_a_mixed_study_gets_the_results_of_predict_and_a_reason_for_the_rest(tmp_path, nodule):
+def test_a_mixed_study_gets_the_results_of_predict_and_a_reason_for_the_rest(app, tmp_path, nodule):
     study, out = write_mixed_study(tmp_path / "study", nodule[0]), tmp_path / "out"
     expected = {row["input"]: row for row in sonobundle.predict(BREAST, study, tmp_path / "predicted", dicom=True)}
     for path in (tmp_path / "predicted/dicom").glob("still.*"):
@@ -36,10 +36,9 @@ def test_a_mixed_study_gets_the_results_of_predict_and_a_reason_for_the_rest(tmp
     (study / "a/still.dcm.json").write_text("{}")
     (study / "notes.txt").write_text("Not a scan.")
 
-    command = [sys.executable, "deploy/app", "-i", study, "-o", out, "-m", BREAST]
-    done = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True, check=False)
+    ended, messages = app(study)
 
-    assert done.returncode == 0 and "Traceback" not in done.stderr and "stack size" not in done.stderr, done.stderr
+    assert ended == 0, messages
     rows = {row["input"]: row for row in read_rows(out / "results.csv")}
     reasons = {
         "b/liver.dcm": ("skipped", "names liver"),
@@ -53,7 +52,7 @@ def test_a_mixed_study_gets_the_results_of_predict_and_a_reason_for_the_rest(tmp
     }
     for name, (status, reason) in reasons.items():
         row = rows.pop(name)
-        assert row["status"] == status and reason in row["message"] and reason in done.stderr and not row["dicom"]
+        assert row["status"] == status and reason in row["message"] and reason in messages and not row["dicom"]
     assert set(rows) == {"a/still.dcm", "a/clip.dcm", "b/IM0001", "b/normal.dcm"}
     for name in ("a/still.dcm", "a/clip.dcm", "b/IM0001"):
         ours, theirs = objects_of(out, rows[name]), objects_of(tmp_path / "predicted", expected[name])
@@ -99,14 +98,10 @@ def test_wrong_options_are_refused_in_words(app, tmp_path):
         assert outcome[0] == 1 and message in outcome[1]
 
 
-def test_a_full_disk_stops_the_run_and_frees_the_folder(app, tmp_path, monkeypatch, capfd):
-    def fail(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr("sonobundle.results.writer.write_bytes", fail)
+def test_a_refused_write_stops_the_run_and_frees_the_folder(app, tmp_path):
     for number in range(40):
         write_dicom(tmp_path / f"study/{number}.dcm", speckle(64, 64))
-    status, messages = app(tmp_path / "study")
-    assert status == 1 and "No space left" in messages and "Traceback" not in capfd.readouterr().err
+    status, messages = app(tmp_path / "study", under=["prlimit", "--fsize=1000"])
+    assert status == 1 and "File too large" in messages
     assert not (tmp_path / "out/results.csv").exists()
     claim(tmp_path / "out", "predict").lock.release()

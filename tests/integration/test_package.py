@@ -13,6 +13,7 @@ import pytest
 
 import sonobundle
 from sonobundle.bundles.catalog import open_trained
+from sonobundle.deploy.app.sdk import PROGRAMS
 from support.dicom_results import errors_in, groups_in, masks_in, numbers_in, objects_of
 from support.reports import STORED
 from support.scan_files import write_dicom
@@ -29,6 +30,9 @@ from support.studies import (
     python,
     read_rows,
 )
+
+# The images run Python 3.12. Without one at hand, the SDK's own will do.
+IMAGE_PYTHON = os.environ.get("IMAGE_PYTHON", PROGRAMS / "python")
 
 # Loaded into the packager's process. It takes the place of the download of NVIDIA's list of images, and of Docker.
 WITHOUT_DOCKER = """
@@ -62,7 +66,7 @@ def clean(tmp_path_factory):
     def run(package, study, out, **variables):
         interpreter = environment / "bin/python"
         if not interpreter.exists():
-            subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
+            subprocess.run([IMAGE_PYTHON, "-m", "venv", "--without-pip", environment], check=True)
             pip = [sys.executable, "-m", "pip", "--python", interpreter]
             install = ["install", "--quiet", "--no-compile", "--requirement", package / "app/requirements.txt"]
             subprocess.run([*pip, *install], check=True, env=os.environ | {"PYTHONPATH": ""})

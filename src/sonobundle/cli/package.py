@@ -4,10 +4,9 @@ import logging
 import shlex
 import shutil
 import subprocess
-import sysconfig
 from argparse import Namespace
 
-from sonobundle.deploy.app.sdk import INSTALL_COMMAND
+from sonobundle.deploy.app.sdk import INSTALL_COMMAND, PROGRAMS
 from sonobundle.deploy.package import write_package
 from sonobundle.errors import InputError
 
@@ -18,8 +17,8 @@ logger = logging.getLogger("sonobundle")
 
 def run(arguments: Namespace) -> int:
     options = write_package(arguments.model, arguments.out, arguments.segmenter, arguments.gpu)
-    packager = shutil.which(_PACKAGER, path=sysconfig.get_path("scripts")) or shutil.which(_PACKAGER)
-    command = [packager or _PACKAGER, *options]
+    packager = shutil.which(_PACKAGER, path=PROGRAMS) or shutil.which(_PACKAGER)
+    command = [packager or str(PROGRAMS / _PACKAGER), *options]
     logger.info("Wrote %s.", arguments.out)
     if not packager or not _docker_runs():
         obstacle = "Docker is not running here" if packager else "MONAI Deploy's packager is missing"

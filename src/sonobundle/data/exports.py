@@ -92,7 +92,7 @@ def _namesakes(pictures: Sequence[Path], dicoms: Sequence[Path], root: Path) -> 
 
 
 def _lookalikes(pictures: Sequence[Path], dicoms: Sequence[Path], stills: Mapping[Path, _Still]) -> dict[Path, Path]:
-    found = {}
+    found: dict[Path, Path] = {}
     for shape in {stills[path].shape for path in pictures if path in stills}:
         sought, among = ([p for p in paths if p in stills and stills[p].shape == shape] for paths in (pictures, dicoms))
         if among:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,13 +10,12 @@ from sonobundle.scans.display import for_display, value_range
 
 # Starts a pass over the (rows, columns, channels) frames that a slice picks.
 FrameSource = Callable[[slice], Iterator[np.ndarray]]
-Item = TypeVar("Item")
 
 ALL = slice(None)
 _SAMPLED_FRAMES = 12
 
 
-def picked(items: Iterable[Item], wanted: slice) -> Iterator[Item]:
+def picked[Item](items: Iterable[Item], wanted: slice) -> Iterator[Item]:
     return islice(items, wanted.start, wanted.stop, wanted.step)
 
 

@@ -26,7 +26,8 @@ _OPTIONS = {
 
 def open_scan(path: Path) -> Scan:
     """Only decoding counts right: headers and packets include frames that were trimmed or dropped."""
-    reformatter, kept = VideoReformatter(), {}
+    reformatter = VideoReformatter()
+    kept: dict[int, np.ndarray] = {}
     with path.open("rb") as file, _open(path, file) as container:
         track = container.streams.video[0]
         worth_keeping = _worth_keeping(track)

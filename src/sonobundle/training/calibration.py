@@ -19,7 +19,7 @@ def case_logits(network: Callable, samples: Dataset) -> tuple[np.ndarray, np.nda
     _, first, owner = np.unique([sample["case"] for sample in samples.data], return_index=True, return_inverse=True)
     sums = np.zeros((len(first), logits.shape[1]))
     np.add.at(sums, owner, logits)
-    return sums / np.bincount(owner)[:, None], np.array([samples.data[index]["label"] for index in first])
+    return sums / np.bincount(owner)[:, None], np.array([samples.data[index]["label"] for index in first.tolist()])
 
 
 def calibrate(network: Any, samples: Dataset, prevalence: np.ndarray) -> float:
