@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from monai.engines import Evaluator
 from torch import Tensor
@@ -17,9 +16,9 @@ from sonobundle.engines.networks import load_state
 from sonobundle.errors import InputError
 from sonobundle.retrieval.ranking import Truth, mean_average_precision
 from sonobundle.retrieval.vocabulary import Vocabulary, join_clauses
+from sonobundle.training.word2vec import learn_word2vec
 
 WORD_VECTORS = "members.0.gan.word_cnn.vectors.weight"
-_WORD2VEC_WORDS = 300_000  # It reads the reports again until it has seen about this many.
 
 
 def starting_retrieval(
@@ -36,7 +35,7 @@ def starting_retrieval(
     inherited = _inherit(network, init) if init else 1
     if word2vec:
         sentences = [join_clauses(vocabulary.clauses(str(case.report))) for case in cases]
-        _learn_word2vec(vectors.requires_grad_(False).numpy(), inherited, sentences)
+        learn_word2vec(vectors.requires_grad_(False), inherited, sentences)
     return network.to(device)
 
 
@@ -51,23 +50,6 @@ def _inherit(network: RetrievalNetwork, init: str) -> int:
     network.load_state_dict(fitting, strict=False)
     own[WORD_VECTORS][: len(offered[WORD_VECTORS])] = offered[WORD_VECTORS]
     return len(offered[WORD_VECTORS])
-
-
-def _learn_word2vec(vectors: np.ndarray, fixed: int, sentences: list[np.ndarray]) -> None:
-    """Fill the rows from `fixed` on by skip-gram, in the space of the rows before."""
-    from gensim.models import Word2Vec
-
-    corpus = [[str(word) for word in sentence if word] for sentence in sentences]
-    model = Word2Vec(vector_size=vectors.shape[1], sg=1, min_count=1, sample=0, workers=1, seed=0)
-    model.build_vocab(corpus)
-    if not model.corpus_total_words:
-        return
-    rows = np.array(model.wv.index_to_key, int)
-    model.wv.vectors[rows < fixed] = vectors[rows[rows < fixed]]
-    model.wv.vectors_lockf = (rows >= fixed).astype(np.float32)
-    epochs = int(np.clip(_WORD2VEC_WORDS // model.corpus_total_words, 5, 30))
-    model.train(corpus, total_examples=len(corpus), epochs=epochs)
-    vectors[rows] = model.wv.vectors
 
 
 def truth_of(batch: dict[str, Tensor]) -> Truth:
