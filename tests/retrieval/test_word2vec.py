@@ -6,7 +6,7 @@ import torch
 
 from sonobundle.training.word2vec import learn_word2vec
 
-SENTENCES = [np.array(words) for words in ([3, 4, 1, 5], [3, 4, 9, 0, 5], [6, 2, 7, 8], [6, 10, 7, 8])] * 16
+SENTENCES = [np.array(words) for words in ([3, 4, 1, 5], [3, 4, 9, 0, 5], [6, 2, 7, 8], [6, 10, 7, 8])] * 40
 UNUSED = 11
 
 
