@@ -109,6 +109,9 @@ def test_outlined_frames_of_a_clip_are_of_its_patient(clinic, folder):
         ("DICOM/00000001", "DICOM/00000002", "DICOM/00000003"),
         ("ST000001/SE000001", "ST000002/SE000001", "ST000003/SE000001"),
         ("PA000001/ST000001", "PA000001/ST000002", "PA000002/ST000001"),
+        ("2023/DICOM/PA000001", "2023/DICOM/PA000002", "2023/DICOM/PA000003"),
+        ("PA000001", "PA000001/ST000002", "export"),
+        ("20240131/S0001", "20240607/S0001", "20240607/S0002"),
         ("Doe_Jane/20240131", "Doe_Jane/20240607", "Roe_Ann/20240131"),
     ],
 )

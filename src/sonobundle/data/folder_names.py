@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from sonobundle.data import cells
@@ -19,6 +19,7 @@ _MOST_CLASSES = 12
 _PATIENT_FOLDER = re.compile(r"(?:patient|subject|case|pat|pa|pt|id|p)[ _-]?\d+|\d{3,}")
 # Archives and scanners name folders by dates, UIDs and running numbers, as in ST000001.
 _NO_CLASS = re.compile(rf"{_PATIENT_FOLDER.pattern}|.*\d{{4}}.*")
+_YEAR_OR_DATE = re.compile(r"20[0-3]\d([01]\d([0-3]\d)?)?")
 _MOST_VISITS = 20  # An id in more folders than this is an anonymiser's constant.
 _REMEDY = "A manifest with the columns image, label and patient settles it."
 
@@ -36,7 +37,7 @@ def describe(cases: dict[Path, Case], headers: Mapping[Path, Path], root: Path) 
         rests.append([part for part, split in zip(parts, named, strict=True) if not split])
     ids: _Ids = cache(lambda index: id_in_header(headers[paths[index]]))
     level, problems = _class_level(rests, ids)
-    patients = _joined([_patient(parts, level) for parts in rests], ids)
+    patients = _joined([_patient(parts, level, partial(ids, index)) for index, parts in enumerate(rests)], ids)
     own_name = cells.fold_text(root.resolve().name)
     unexplained = set()
     for index, (path, split, parts, patient) in enumerate(zip(paths, splits, rests, patients, strict=True)):
@@ -64,9 +65,7 @@ def _class_level(folders: Sequence[Sequence[str]], ids: _Ids) -> tuple[int | Non
     known = [level for level, names in enumerate(levels) if names & _CLASS_NAMES]
     if known:
         return known[0], []
-    worded = [
-        level for level, names in enumerate(levels) if len(names) > 1 and not all(map(_NO_CLASS.fullmatch, names))
-    ]
+    worded = [level for level, names in enumerate(levels) if sum(not _NO_CLASS.fullmatch(name) for name in names) > 1]
     if len(worded) != 1 or len(levels[worded[0]]) > _MOST_CLASSES:
         return None, []
     (level,) = worded
@@ -78,15 +77,18 @@ def _class_level(folders: Sequence[Sequence[str]], ids: _Ids) -> tuple[int | Non
     return level, [Problem("folders_as_classes", min(owners, key=lambda owner: owner[0])[0], message)]
 
 
-def _patient(parts: Sequence[str], class_level: int | None) -> str | None:
+def _patient(parts: Sequence[str], class_level: int | None, id_: Callable[[], str | None]) -> str | None:
+    """The folders down to the first that is named like a patient. A date counts only if the header knows no better."""
     others = [part for index, part in enumerate(parts) if index != class_level]
-    ends = (index + 1 for index, part in enumerate(others) if _PATIENT_FOLDER.fullmatch(cells.fold_text(part)))
-    return "/".join(others[: next(ends, 0)]) or None
+    for end, part in enumerate(others, 1):
+        if _PATIENT_FOLDER.fullmatch(cells.fold_text(part)) and not (_YEAR_OR_DATE.fullmatch(part) and id_()):
+            return "/".join(others[:end])
+    return None
 
 
 def _joined(patients: Sequence[str | None], ids: _Ids) -> list[str | None]:
-    """A bare number may be a date or a study. Such folders are one patient where their DICOM files say so."""
-    numbered = sorted({name for name in patients if name and name.rpartition("/")[2].isdecimal()})
+    """A number may be that of a visit, or of a patient on one disc. Folders are joined if their DICOM files say so."""
+    numbered = sorted(set(filter(None, patients)))
     position = {name: index for index, name in enumerate(numbered)}
     visits = defaultdict(set)
     for index, name in enumerate(patients):
