@@ -39,6 +39,8 @@ def claim(folder: Path, purpose: str, names: Sequence[str] | None = None) -> Acq
         held = lock.acquire(blocking=False)
     except Timeout:
         raise InputError(f"{folder}: another command is writing here. Wait for it, or name another folder.") from None
+    except OSError as error:  # The user knows of the folder, and not of the lock in it.
+        raise OSError(error.errno, error.strerror, str(folder)) from error
     stamp.touch()
     return held
 

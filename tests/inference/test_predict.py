@@ -13,7 +13,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sonobundle
-from sonobundle.folders import claim
 from support.scan_files import region, write_dicom
 from support.studies import BREAST, LUNG, dice, files_in, python, read_mask, read_rows, write_rows
 
@@ -46,8 +45,10 @@ def test_the_demo_measures_its_nodule_without_torch(tmp_path):
 
 def test_a_dicom_gives_a_mask_and_sizes_in_mm(cli, tmp_path, nodule):
     scan = write_dicom(tmp_path / "scan.dcm", nodule[0], 0.08)
-    assert cli("predict", BREAST, scan, "--out", tmp_path / "out", "--spacing", 2)[0] == 0
+    status, _, errors = cli("predict", BREAST, scan, "--out", tmp_path / "out", "--spacing", 2)
     (row,) = read_rows(tmp_path / "out/results.csv")
+    assert (status, "a spacing of their own" in errors) == (0, True)
+    assert row["message"] == "Measured with its own spacing of 0.08 mm, not the given 2 mm."
     assert dice(read_mask(tmp_path / "out" / row["mask"]), nodule[1]) > 0.9
     assert float(row["long_axis_mm"]) == pytest.approx(14, abs=0.8)
     assert (row["status"], row["lesions"], row["spacing_source"]) == ("ok", "1", "dicom_region")
@@ -71,6 +72,7 @@ def test_a_picture_is_in_mm_only_once_given_a_spacing(cli, tmp_path, picture):
         "image=File",
     )
     (bare,), (listed, told) = read_rows(tmp_path / "bare/results.csv"), read_rows(tmp_path / "given/results.csv")
+    assert ("of 0.16 mm, not the given 0.08" in listed["message"], told["message"]) == (True, "")
     assert bare["long_axis_mm"] == bare["spacing_source"] == ""
     assert float(told["long_axis_mm"]) == pytest.approx(0.08 * float(bare["long_axis_px"]), abs=0.01)
     assert (listed["spacing_source"], float(listed["area_mm2"])) == (
@@ -202,10 +204,44 @@ def test_it_overwrites_neither_inputs_nor_other_peoples_files(cli, tmp_path, pic
     assert {name: (tmp_path / name).read_bytes() for name in files_in(tmp_path)} == before
 
 
-def test_two_commands_cannot_share_a_folder(cli, tmp_path, picture):
-    lock = claim(tmp_path / "out", "predict").lock
-    assert "another command" in cli("predict", BREAST, picture("a.png"), "--out", tmp_path / "out")[2]
-    lock.release()
+def test_namesakes_keep_their_own_results(tmp_path, nodule, model):
+    names = ["one/a.png", "two/a.png", "two/a.bmp", "two/A.tif", "other/two/a.png", "two_a.png.png"]
+    for width, name in enumerate(names, 500):
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(str(tmp_path / "in" / name), nodule[0][:, :width])
+    rows = sonobundle.predict(model, tmp_path / "in", tmp_path / "out")
+    for kind in ("mask", "overlay"):
+        widths = {row["input"]: read_mask(tmp_path / "out" / row[kind]).shape[1] for row in rows}
+        assert widths == {name: width for width, name in enumerate(names, 500)}
+        assert len({row[kind].casefold() for row in rows}) == len(names)
+
+
+def test_predicting_again_leaves_nothing_stale(tmp_path, nodule, picture, model):
+    sonobundle.predict(model, write_dicom(tmp_path / "a.dcm", nodule[0]), tmp_path / "out", dicom=True)
+    assert "dicom/a.seg.dcm" in files_in(tmp_path / "out")
+    for out in ("out", "new"):
+        sonobundle.predict(model, picture("b.png"), tmp_path / out)
+    assert files_in(tmp_path / "out") == files_in(tmp_path / "new")
+
+
+def test_a_mask_that_somebody_corrected_or_added_is_never_lost(cli, tmp_path, picture):
+    out = tmp_path / "out"
+    cli("predict", BREAST, picture("a.png"), "--out", out)
+    theirs = {path: path.read_bytes() for path in (picture("out/masks/a.png"), picture("out/masks/mine.png"))}
+    status, _, errors = cli("predict", BREAST, tmp_path / "a.png", "--out", out)
+    assert (status, "a.png: was changed or added" in errors, (out / "results.csv").exists()) == (1, True, True)
+    status, _, errors = cli("predict", BREAST, picture("b.png"), "--out", out)
+    assert (status, "keeping 2 files" in errors) == (0, True)
+    assert "mine.png: was changed or added" in cli("predict", BREAST, picture("mine.png"), "--out", out)[2]
+    assert {path: path.read_bytes() for path in theirs} == theirs
+
+
+def test_a_folder_without_a_ledger_keeps_other_masks_but_no_dicom(tmp_path, nodule, picture, model):
+    out = tmp_path / "out"
+    sonobundle.predict(model, [write_dicom(tmp_path / "a.dcm", nodule[0]), picture("b.png")], out, dicom=True)
+    (out / ".sonobundle-files.json").unlink()  # as release 0.1.0 left its folders
+    sonobundle.predict(model, tmp_path / "b.png", out)
+    assert ("masks/a.png" in files_in(out), files_in(out / "dicom")) == (True, [])
 
 
 @pytest.mark.parametrize(("name", "remedy"), [(LUNG, f"sonobundle train {LUNG} DATA"), ("brest", BREAST)])

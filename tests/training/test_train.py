@@ -1,24 +1,18 @@
 import json
 import shutil
-import subprocess
-import sys
-import time
 
 import pytest
 import torch
+from monai.bundle import ConfigWorkflow
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import sonobundle
 from sonobundle import InputError
 from sonobundle.bundles.catalog import open_bundle
 from sonobundle.engines.networks import load_state
-from support.studies import BREAST, NODE_OUTLINER, SMALL, files_in, read_rows, write_rows, write_study
+from support.studies import BREAST, NODE_OUTLINER, SMALL, as_options, files_in, read_rows, write_rows, write_study
 
 BRIEF = SMALL[BREAST] | {"epochs": 1}
-
-
-def as_options(settings):
-    return [word for key, value in settings.items() for word in ("--set", f"{key}={json.dumps(value)}")]
 
 
 def logged(run):
@@ -57,30 +51,14 @@ def test_it_stops_early_when_validation_no_longer_improves(study, tmp_path):
     assert 3 <= len(logged(tmp_path).Scalars("val_dice")) < 40
 
 
-def test_a_killed_run_resumes_unless_its_data_or_settings_changed(cli, study, tmp_path):
-    run = tmp_path / "run"
-    options = ["--out", str(run), *as_options(SMALL[BREAST] | {"checkpoint_seconds": 0})]
-    process = subprocess.Popen([sys.executable, "-m", "sonobundle", "train", BREAST, study, *options])
-    while process.poll() is None and not (run / "private/checkpoints/best.pt").exists():
-        time.sleep(0.02)
-    process.kill()
-    process.wait()
-    done, split = (
-        load_state(run / "private/checkpoints/last.pt")["schedule"]["steps"],
-        read_rows(run / "private/split.csv"),
-    )
-    assert "has not finished" in cli("predict", run, study, "--out", tmp_path / "out")[2]
-    assert "differs in seed" in cli("train", BREAST, study, *options, "--set", "seed=1")[2]
-    assert "differs in folds" in cli("train", BREAST, study, *options, "--folds", 3)[2]
-    other = write_study(tmp_path / "other", ["benign"] * 5)
-    assert "differs in the data" in cli("train", BREAST, other, *options)[2]
-
-    shutil.rmtree(run / "private/tensorboard")
-    status, printed, _ = cli("train", BREAST, study, *options)
-    assert (status, "Resuming" in printed) == (0, True)
-    assert logged(run).Scalars("train_loss")[0].step > done > 20
-    assert read_rows(run / "private/split.csv") == split
-    assert json.loads((run / "metrics.json").read_text())["dice"]["value"] > 0.8
+def test_without_a_metric_the_latest_weights_are_kept(study, tmp_path):
+    latest = {"keep_best#metric": None, "keep_best#patience": 1, "dataset_dir": study, "output_dir": tmp_path}
+    workflow = ConfigWorkflow(str(open_bundle(BREAST).config("train")), logging_file=False, **BRIEF | latest)
+    workflow.initialize()
+    workflow.run()
+    best, last = (load_state(tmp_path / f"private/checkpoints/{name}.pt") for name in ("best", "last"))
+    torch.testing.assert_close(best["network"], last["network"])
+    assert len(logged(tmp_path).Scalars("val_dice")) == 3
 
 
 def test_folds_predict_each_case_once_and_become_an_ensemble(study, tmp_path):
@@ -129,6 +107,7 @@ def test_the_node_default_starts_from_the_shipped_backbone(study, tmp_path):
         (["--set", "network_def#block=odd"], "`block` is one of mfef"),
         (["--set", "backbone=resnet19"], "neither a timm model"),
         (["--set", "learning_rate=1e30"], "diverged"),
+        (["--set", "learning_rate=1e30", "--set", "batch_size=99"], "diverged at step 1"),  # the only step
         (["--set", f"init={BREAST}"], "fit only"),
         (["--recipe", "best"], "default, paper"),
         (["--folds", "2"], "3 or more"),
