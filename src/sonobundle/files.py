@@ -3,13 +3,14 @@
 import csv
 import errno
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from sonobundle.errors import causes_of
+from sonobundle.errors import InputError, causes_of
 
 PARTIAL = ".partial-"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -34,6 +35,15 @@ def atomic(path: Path) -> Iterator[Path]:
         raise
 
 
+@contextmanager
+def durable(path: Path) -> Iterator[BinaryIO]:
+    """A new file that has reached the disk before it replaces `path`, so that even a power cut leaves one whole."""
+    with atomic(path) as partial, partial.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def write_bytes(path: Path, content: bytes) -> None:
     with atomic(path) as partial:
         partial.write_bytes(content)
@@ -44,11 +54,15 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, content: Any) -> None:
-    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+    """Write plain ASCII: MONAI reads configs in the system's encoding, which on Windows is seldom UTF-8."""
+    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path}: is damaged. Copy it again, or make its folder anew.") from error
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:

@@ -6,10 +6,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 WORKERS = min(CORES, 8)
@@ -29,7 +25,9 @@ def stop_if_abandoned() -> None:
         raise _Abandoned
 
 
-def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Generator[Outcome, None, None]:
+def in_parallel[Item, Outcome](
+    work: Callable[[Item], Outcome], items: Iterable[Item]
+) -> Generator[Outcome, None, None]:
     """Like `map`, in order. Unlike `Executor.map` it runs only a little ahead, so memory stays flat."""
     end = threading.Event()
     pool = ThreadPoolExecutor(WORKERS, initializer=_ENDS.set, initargs=((*_ENDS.get(), end),))

@@ -1,5 +1,6 @@
 """The command line's entry: it parses the arguments and only then imports the command that was asked for."""
 
+import io
 import logging
 import sys
 import warnings
@@ -10,28 +11,38 @@ from typing import TextIO
 from sonobundle.cli.parser import build_parser
 from sonobundle.errors import InputError
 
+logger = logging.getLogger("sonobundle")
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status 0 is success, 1 bad input, 2 wrong usage and 130 an interruption."""
     arguments = build_parser().parse_args(argv)
-    logger = logging.getLogger("sonobundle")
-    logger.setLevel(logging.INFO)
-    logger.handlers = [_stream(sys.stdout, logging.INFO), _stream(sys.stderr, logging.WARNING, logging.ERROR)]
-    logging.getLogger("ignite").setLevel(logging.CRITICAL)  # It logs each error that it then raises.
-    warnings.filterwarnings("ignore", module="pydicom")  # remarks on odd headers that it reads all the same
-    warnings.filterwarnings("ignore", "Current stack size")  # MONAI imports Holoscan wherever that is installed.
-    logging.getLogger("pydicom").setLevel(logging.CRITICAL)
+    _set_up_messages()
     try:
         return import_module(f"sonobundle.cli.{arguments.command}").run(arguments)
     except InputError as error:
         logger.error("Error: %s", error)
     except OSError as error:
         place = error.filename or getattr(arguments, "out", "")
-        logger.error("Error: %s: %s. Check the folder's permissions and free space.", place, error.strerror or error)
+        remedy = "Check the folder's permissions and free space."
+        if isinstance(error, PermissionError):  # On Windows, also a table that is open in a spreadsheet.
+            remedy = "Check its permissions, and close any program that has it open."
+        logger.error("Error: %s: %s. %s", place, error.strerror or error, remedy)
     except KeyboardInterrupt:
         logger.error("\nStopped. Repeat the command to %s.", "resume" if arguments.command == "train" else "finish")
         return 130
     return 1
+
+
+def _set_up_messages() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # A pipe on Windows may have no Chinese.
+    logger.setLevel(logging.INFO)
+    logger.handlers = [_stream(sys.stdout, logging.INFO), _stream(sys.stderr, logging.WARNING, logging.ERROR)]
+    logging.getLogger("ignite").setLevel(logging.CRITICAL)  # It logs each error that it then raises.
+    logging.getLogger("pydicom").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", module="pydicom")  # remarks on odd headers that it reads all the same
+    warnings.filterwarnings("ignore", "Current stack size")  # MONAI imports Holoscan wherever that is installed.
 
 
 def _stream(stream: TextIO, *levels: int) -> logging.Handler:

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Sized
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from monai.data import partition_dataset
@@ -15,8 +15,6 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from sonobundle.engines.hardware import best_device
 from sonobundle.errors import InputError
-
-Value = TypeVar("Value")
 
 
 def join_processes(training: bool = False) -> None:
@@ -53,7 +51,7 @@ def wait_for_all() -> None:
         distributed.barrier()
 
 
-def agreed(value: Value) -> Value:
+def agreed[Value](value: Value) -> Value:
     """The first process's value, for decisions that hang on a clock."""
     box = [value]
     if processes() > 1:
@@ -74,7 +72,7 @@ def validation_share(dataset: Sized) -> list[int]:
     return own_share(len(dataset))
 
 
-def gather_at_first(value: Value) -> list[Value]:
+def gather_at_first[Value](value: Value) -> list[Value]:
     """Every process's value for the first process, and nothing for the others."""
     if processes() == 1:
         return [value]

@@ -23,7 +23,8 @@ def running_workflow() -> ConfigWorkflow:
 
 def is_monais_command() -> bool:
     """Whether this process is `python -m monai.bundle`."""
-    return getattr(sys.modules["__main__"], "__package__", None) == "monai.bundle"
+    spec = sys.modules["__main__"].__spec__
+    return spec is not None and spec.parent == "monai.bundle"
 
 
 def bundle_root() -> str:

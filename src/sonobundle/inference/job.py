@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from filelock import AcquireReturnProxy
 from tqdm import tqdm
@@ -12,8 +12,6 @@ from sonobundle.data.case import Case
 from sonobundle.data.sources import Source, as_paths
 from sonobundle.errors import InputError
 from sonobundle.parallel import in_parallel
-
-Outcome = TypeVar("Outcome")
 
 
 def files_of(source: Source, cases: list[Case]) -> list[Path]:
@@ -36,7 +34,7 @@ def contained(case: Case) -> Iterator[None]:
         ) from error
 
 
-class Job(Generic[Outcome]):
+class Job[Outcome]:
     cases: list[Case]
 
     def begin(self) -> AcquireReturnProxy:

@@ -16,18 +16,17 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import faiss
 import numpy as np
 
 from sonobundle.errors import InputError
-from sonobundle.files import atomic, read_json
+from sonobundle.files import durable, read_json
 
 FORMAT_VERSION = 1
 HEADER, MODEL, _CASES = "index.json", "model", "cases.jsonl"
@@ -139,20 +138,11 @@ def _read_vectors(path: Path) -> Any:
         return faiss.read_index(faiss.PyCallbackIOReader(file.read))  # type: ignore[attr-defined]
 
 
-@contextmanager
-def _durable(path: Path) -> Iterator[BinaryIO]:
-    """A new file that has reached the disk when the block ends, and so outlasts a power cut."""
-    with atomic(path) as partial, partial.open("wb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
-
-
 def write_generation(root: Path, generation: int, model: str, cases: Sequence[Indexed], finished: bool = True) -> None:
     """Make `cases` the content of the index. `generation` must be above the current one."""
     folder = root / f"cases-{generation}"
     cases = sorted(cases, key=lambda case: case.report is None)
-    with _durable(folder / _CASES) as file:
+    with durable(folder / _CASES) as file:
         for case in cases:
             file.write(json.dumps(case.entry, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n")
     reports = [case.report for case in cases if case.report is not None]
@@ -164,10 +154,10 @@ def write_generation(root: Path, generation: int, model: str, cases: Sequence[In
         # straight into the file: FAISS would hide a full disk behind an error of its own.
         serialized = io.BytesIO()
         faiss.write_index(vectors, faiss.PyCallbackIOWriter(serialized.write))  # type: ignore[attr-defined]
-        with _durable(folder / f"{side}.faiss") as file:
+        with durable(folder / f"{side}.faiss") as file:
             file.write(serialized.getbuffer())
     header = {"format_version": FORMAT_VERSION, "model": model, "generation": generation, "cases": len(cases)}
-    with _durable(root / HEADER) as file:
+    with durable(root / HEADER) as file:
         file.write(json.dumps(header | {"finished": finished}, indent=2).encode() + b"\n")
     remove_other_generations(root, generation)
 

@@ -1,16 +1,13 @@
-"""A run that is under way: its folder, its split, and the proof that a resumed run is the same run."""
+"""A run that is under way: its folder and its split."""
 
-import hashlib
 import json
 import logging
-import zlib
+import os
 from pathlib import Path
-from textwrap import shorten
-from typing import Any
 
 from filelock import AcquireReturnProxy
 
-from sonobundle.bundles.catalog import FORMAT_VERSION, METADATA, Bundle, open_bundle
+from sonobundle.bundles.catalog import METADATA, Bundle, open_bundle
 from sonobundle.data.case import SPLITS, Case
 from sonobundle.data.classes import order_classes
 from sonobundle.data.sources import Columns, Source, load_cases
@@ -20,6 +17,7 @@ from sonobundle.engines.workflow import running_workflow
 from sonobundle.errors import InputError
 from sonobundle.files import read_json, write_csv, write_json
 from sonobundle.folders import claim, mark_as_output
+from sonobundle.training.identity import differences, identify
 
 # Settings that say where things lie. They may change between resumes, and they stay out of the saved configs.
 PLACES = ("bundle_root", "dataset_dir", "output_dir", "device", "columns", "split_plan")
@@ -104,7 +102,8 @@ class Run:
         self.private = self.root / "private"
         self.checkpoints, self.logs = self.private / "checkpoints", self.private / "tensorboard"
         config = running_workflow().parser.get()
-        self.settings = {key: value for key, value in config.items() if key not in (*PLACES, "_meta_")}
+        settings = {key: value for key, value in config.items() if key not in (*PLACES, "_meta_")}
+        self.settings = json.loads(json.dumps(settings, default=os.fspath))  # as they will be read back
         size = running_workflow().parser.get_parsed_content("image_size")
         if self.bundle.segments and (size % 32 or size < 64):
             raise InputError(f"image_size={size}: a U-Net needs a multiple of 32, from 64 up, such as 192.")
@@ -121,18 +120,14 @@ class Run:
             logger.info("The positive class is %s. To change that, use --set positive_class=NAME.", self.classes[1])
 
     def _start_or_resume(self) -> None:
-        identity = {"format_version": FORMAT_VERSION, **self._data_digests(), "settings": self.settings}
+        identity = identify(self._cases(), self.plan.digests, self.settings)
         finished, saved = (self.root / METADATA).exists(), any(self.checkpoints.glob("[!.]*.pt"))
         if not (finished or saved):
             write_json(self.root / RECORD, identity)
             rows = ({"image": case.name, "patient": case.patient, "split": part} for part, case in self._cases())
             write_csv(self.private / "split.csv", ["image", "patient", "split"], rows)
             return
-        started = read_json(self.root / RECORD)
-        changed = _changed_settings(started["settings"], self.settings)
-        if started["data"] != identity["data"]:
-            changed.append(f"the data ({_changed_data(started.get('cases', {}), identity['cases'])})")
-        if changed:
+        if changed := differences(read_json(self.root / RECORD), identity):
             raise _differs(self._whole_run(), changed)
         # A fold whose run goes on is scored again, for the pooled figures.
         if finished and (self.fold is None or not saved or (self._whole_run() / METADATA).exists()):
@@ -144,32 +139,3 @@ class Run:
 
     def _cases(self) -> list[tuple[str, Case]]:
         return [(part, case) for part in SPLITS for case in getattr(self.splits, part)]
-
-    def _data_digests(self) -> dict[str, Any]:
-        """One digest of the cases with their split, and one of each case, which serves to name what changed."""
-        whole, cases = hashlib.sha256(), {}
-        for part, case in self._cases():
-            content = (self.plan.digests[case.image], case.label, case.report, case.outlines)
-            files = b"".join(file.read_bytes() for file in filter(None, (*case.masks, case.elastogram)))
-            whole.update(repr((part, *content)).encode() + files)
-            cases[case.name] = zlib.crc32(repr(content).encode() + files)
-        return {"data": whole.hexdigest(), "cases": cases}
-
-
-def _changed_settings(before: dict[str, Any], now: dict[str, Any], within: str = "") -> list[str]:
-    """Each by its name for `--set`, with its earlier value."""
-    changed = []
-    for key in sorted(before.keys() | now.keys()):
-        old, new = before.get(key), now.get(key)
-        if isinstance(old, dict) and isinstance(new, dict):
-            changed += _changed_settings(old, new, f"{within}{key}#")
-        elif old != new:
-            changed.append(f"{within}{key} (it had {shorten(json.dumps(old, ensure_ascii=False), 80)})")
-    return changed
-
-
-def _changed_data(before: dict[str, int], now: dict[str, int]) -> str:
-    for name in sorted(before.keys() | now.keys()) if before else ():
-        if before.get(name) != now.get(name):
-            return f"{name} {'is new' if name not in before else 'has changed' if name in now else 'is gone'}"
-    return "their split or order"

@@ -48,7 +48,6 @@ def settings_of(init: Bundle, config: ConfigParser) -> dict[str, Any]:
         for key, value in definition.items():
             wired = config["network_def"].get(key)
             if key not in _OF_THE_DATA:
-                settings[wired[1:] if isinstance(wired, str) and wired.startswith("@") else f"network_def#{key}"] = (
-                    value
-                )
+                is_reference = isinstance(wired, str) and wired.startswith("@")
+                settings[wired[1:] if is_reference else f"network_def#{key}"] = value
     return settings
