@@ -18,7 +18,8 @@ from sonobundle.scans.reader import read
 from sonobundle.scans.scan import Scan
 from sonobundle.transforms.blobs import Blob, split_blobs
 from sonobundle.transforms.cropping import lesion_views, scan_only
-from sonobundle.transforms.preparation import evenly, resize, resize_mask, to_grey
+from sonobundle.transforms.preparation import resize, resize_mask, to_grey
+from sonobundle.transforms.sampling import sampled_areas
 
 Sample = dict[str, Any]
 
@@ -48,10 +49,7 @@ def labelled_samples(
 
 
 def _areas(scan: Scan, size: int, frames: int) -> Iterator[Sample]:
-    chosen = evenly(range(scan.frames), frames)
-    for index, frame in enumerate(scan.iter_frames()):
-        for area in scan.areas if index in chosen else ():
-            yield {"image": resize(to_grey(area.cut(frame)), size)}
+    return ({"image": resize(to_grey(pixels), size)} for pixels, _ in sampled_areas(scan, frames))
 
 
 def largest_lesion(case: Case, scan: Scan) -> tuple[int, Blob] | None:
@@ -79,13 +77,10 @@ def _outlined(case: Case, size: int, frames: int) -> Iterator[Sample]:
     masks = read_mask(case, scan)
     assert masks is not None, "The split holds outlined cases only."
     # Beside an outline, a frame or panel without one more likely shows the same lesion undrawn than normal tissue.
-    outlined = np.flatnonzero(masks.any((1, 2)))
-    chosen = evenly(outlined if outlined.size else range(scan.frames), frames)
-    for index, frame in enumerate(scan.iter_frames()):
-        for area in scan.areas if index in chosen else ():
-            mask = area.cut(masks[index])
-            if mask.any() or not outlined.size:
-                yield {"image": resize(to_grey(area.cut(frame)), size), "mask": resize_mask(mask, size)}
+    is_normal = not masks.any()
+    for pixels, mask in sampled_areas(scan, frames, masks):
+        if is_normal or mask.any():
+            yield {"image": resize(to_grey(pixels), size), "mask": resize_mask(mask, size)}
 
 
 def shuffled_batches(dataset: Dataset, batch_size: int, **options: Any) -> DataLoader:

@@ -18,7 +18,7 @@ from sonobundle.retrieval.vocabulary import Vocabulary, join_clauses
 from sonobundle.scans.reader import read
 from sonobundle.scans.regions import Spacing
 from sonobundle.scans.scan import Scan
-from sonobundle.transforms.preparation import evenly
+from sonobundle.transforms.sampling import sampled_areas
 
 OWN_INDEX = Path("private/index")
 _FRAMES = 8  # of a clip
@@ -33,14 +33,7 @@ def views_of(scan: Scan, masks: np.ndarray | None = None) -> list[View]:
 
     Each view is an `image` and an `outline`. If `masks` outline a nodule, only the views that show it are taken.
     """
-    drawn = [] if masks is None else np.flatnonzero(masks.any((1, 2))).tolist()
-    chosen, blank = evenly(drawn or range(scan.frames), _FRAMES), np.zeros((scan.rows, scan.columns), bool)
-    views = [
-        {"image": area.cut(frame), "outline": area.cut(blank if masks is None else masks[index]) * np.uint8(255)}
-        for index, frame in enumerate(scan.iter_frames())
-        if index in chosen
-        for area in scan.areas
-    ]
+    views = [{"image": image, "outline": mask * np.uint8(255)} for image, mask in sampled_areas(scan, _FRAMES, masks)]
     return [view for view in views if view["outline"].any()] or views
 
 
