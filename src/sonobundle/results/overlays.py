@@ -17,6 +17,7 @@ from sonobundle.transforms.cropping import scan_only
 from sonobundle.transforms.drawing import draw_outlines, line_width, to_rgb
 
 _CALIPER_YELLOW = (255, 220, 60)
+_GLOW_ORANGE = np.array([255, 140, 0], np.uint8)
 _THUMBNAIL_SIDE = 440
 
 
@@ -26,7 +27,7 @@ def key_picture(result: Result, expert: np.ndarray | None = None) -> np.ndarray:
     if result.attention:
         picture = to_rgb(picture)
         for area, attention in zip(result.scan.areas, result.attention, strict=True):
-            picture[area.box.slices] = area.cut(_glow(picture, area.box, attention))
+            _glow(picture[area.box.slices], attention, area.footprint)
     picture = draw_outlines(picture, result.mask if result.lesions else None, expert)
     return picture if expert is not None else _with_calipers(picture, result.lesions)
 
@@ -77,8 +78,10 @@ def _with_calipers(picture: np.ndarray, lesions: list[Lesion]) -> np.ndarray:
     return picture
 
 
-def _glow(picture: np.ndarray, box: Box, attention: np.ndarray) -> np.ndarray:
-    weight = 0.5 * cv2.resize(attention, box.shape[::-1], interpolation=cv2.INTER_CUBIC).clip(0, 1)[..., None]
-    glowing = picture.copy()
-    glowing[box.slices] = picture[box.slices] * (1 - weight) + weight * np.array([255, 140, 0])
-    return glowing
+def _glow(pixels: np.ndarray, attention: np.ndarray, footprint: np.ndarray | None) -> None:
+    """Tint an area's pixels in place."""
+    weight = 0.5 * cv2.resize(np.float32(attention), pixels.shape[1::-1], interpolation=cv2.INTER_CUBIC).clip(0, 1)
+    if footprint is not None:
+        weight *= footprint
+    orange = np.tile(_GLOW_ORANGE, (1, pixels.shape[1], 1)).repeat(len(pixels), 0)
+    pixels[:] = cv2.blendLinear(pixels, orange, 1 - weight, weight)
