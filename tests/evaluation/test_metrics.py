@@ -4,9 +4,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from monai.metrics import compute_dice, compute_hausdorff_distance, compute_iou
+from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
-from sonobundle.evaluation.bootstrap import estimate, mean_of
+from sonobundle.evaluation.bootstrap import Share, estimate, mean_of
 from sonobundle.evaluation.classification import auc
 from sonobundle.evaluation.segmentation import hausdorff95, overlap
 from support.studies import draw_scan
@@ -39,6 +40,13 @@ def test_more_images_of_the_same_patients_do_not_narrow_the_interval():
     once = estimate({"x": mean_of(values)}, patients)["x"]
     assert estimate({"x": mean_of(values.repeat(9))}, patients.repeat(9))["x"] == once
     assert np.diff(once["ci95"])[0] == pytest.approx(2 * 1.96 * values.std() / 40**0.5, rel=0.15)
+
+
+@pytest.mark.parametrize("outcome", [0, 1])
+def test_a_rate_of_none_or_all_is_only_as_certain_as_its_patients_allow(outcome):
+    values, patients = [outcome] * 12 + [None] * 5, [*range(6), *range(11)]
+    exact = binomtest(6 * outcome, 6).proportion_ci()
+    assert estimate({"x": mean_of(values, Share)}, patients)["x"]["ci95"] == pytest.approx(exact, abs=1e-4)
 
 
 def test_an_undefined_figure_is_left_out_and_one_patient_gives_no_interval():

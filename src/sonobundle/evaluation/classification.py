@@ -7,7 +7,7 @@ import numpy as np
 
 from sonobundle.errors import InputError
 from sonobundle.evaluation import plots
-from sonobundle.evaluation.bootstrap import Metrics, Statistic, estimate, mean_of, ratio
+from sonobundle.evaluation.bootstrap import Metrics, Ratio, Share, Statistic, estimate, mean_of, ratio
 from sonobundle.evaluation.scoring import Scored, Scorer, Unscorable
 from sonobundle.inference.classifier import Classifier
 from sonobundle.results.exams import pool_exams
@@ -43,7 +43,7 @@ class ClassificationScorer(Scorer):
 
     def metrics(self, scored: list[Scored]) -> Metrics:
         truth, predicted, probabilities = self._arrays(scored)
-        statistics = {"auc": self._auc(truth, probabilities), "accuracy": mean_of(truth == predicted)}
+        statistics = {"auc": self._auc(truth, probabilities), "accuracy": mean_of(truth == predicted, Share)}
         for name in ("sensitivity", "specificity", "precision", "f1"):
             statistics[name] = _mean([_rate(name, truth == each, predicted == each) for each in self.positives])
         metrics = estimate(statistics, [each.case.patient for each in scored])
@@ -117,13 +117,12 @@ def auc(positive: np.ndarray, scores: np.ndarray) -> Statistic:
 
 
 def _rate(name: str, truth: np.ndarray, predicted: np.ndarray) -> Statistic:
-    numerator, denominator = {
-        "sensitivity": (truth & predicted, truth),
-        "specificity": (~truth & ~predicted, ~truth),
-        "precision": (truth & predicted, predicted),
-        "f1": (2 * (truth & predicted), truth.astype(int) + predicted),
+    return {
+        "sensitivity": Share(truth & predicted, truth),
+        "specificity": Share(~truth & ~predicted, ~truth),
+        "precision": Share(truth & predicted, predicted),
+        "f1": Ratio(2 * (truth & predicted), truth.astype(int) + predicted),
     }[name]
-    return lambda weights: ratio((weights * numerator).sum(), (weights * denominator).sum())
 
 
 def _mean(statistics: Sequence[Statistic]) -> Statistic:
@@ -133,4 +132,4 @@ def _mean(statistics: Sequence[Statistic]) -> Statistic:
         values = [value for statistic in statistics if not np.isnan(value := statistic(weights))]
         return fmean(values) if values else np.nan
 
-    return mean
+    return mean if len(statistics) > 1 else statistics[0]

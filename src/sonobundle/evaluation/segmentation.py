@@ -5,12 +5,11 @@ from typing import Any
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
 
 from sonobundle.data.case import Case
 from sonobundle.data.given import Given
 from sonobundle.evaluation import plots
-from sonobundle.evaluation.bootstrap import Metrics, estimate, mean_of
+from sonobundle.evaluation.bootstrap import Metrics, Ratio, Share, estimate, mean_of
 from sonobundle.evaluation.scoring import Scored, Scorer
 from sonobundle.inference.segmenter import measure_given
 from sonobundle.results.lesion import SIZES, Lesion
@@ -19,6 +18,7 @@ from sonobundle.results.result import Result
 from sonobundle.scans.regions import Spacing
 
 _MEANS = ("dice", "iou", "precision", "recall", "hd95_mm", "hd95_px", "long_axis_error_mm", "long_axis_error_px")
+_SHARES = {"miss_rate": "missed", "false_alarm_rate": "false_alarm"}
 
 
 class SegmentationScorer(Scorer):
@@ -46,9 +46,10 @@ class SegmentationScorer(Scorer):
             scored.row |= _sizes(expert.lesions[0], result.lesions)
 
     def metrics(self, scored: list[Scored]) -> Metrics:
-        columns = {name: name for name in _MEANS} | {"miss_rate": "missed", "false_alarm_rate": "false_alarm"}
+        columns = {name: name for name in _MEANS} | _SHARES
         values = {name: [each.row.get(column) for each in scored] for name, column in columns.items()}
-        metrics = estimate({name: mean_of(of) for name, of in values.items()}, [each.case.patient for each in scored])
+        statistics = {name: mean_of(of, Share if name in _SHARES else Ratio) for name, of in values.items()}
+        metrics = estimate(statistics, [each.case.patient for each in scored])
         return {name: figure | {"n": len(scored) - values[name].count(None)} for name, figure in metrics.items()}
 
     def plots(self, scored: list[Scored]) -> list[str]:
@@ -92,6 +93,8 @@ def overlap(shared: int, ours: int, expert: int) -> dict[str, Any]:
 
 def hausdorff95(first: np.ndarray, second: np.ndarray, spacing: Spacing) -> float:
     """The greater of the two directed 95th percentiles of the distances between two masks' edges, as MONAI has it."""
+    from scipy.spatial import KDTree  # slow to import, and other kinds of model have no use for it
+
     one, other = _edge(first) * spacing, _edge(second) * spacing
     return max(float(np.percentile(KDTree(to).query(start)[0], 95)) for start, to in ((one, other), (other, one)))
 
