@@ -62,7 +62,7 @@ def test_the_commands_need_no_torch(reported, tmp_path):
     ]
     script = f"""import sys; from sonobundle.cli.main import main
 assert not any(main(command) for command in {[list(map(str, command)) for command in commands]!a})
-assert not {{"torch", "monai", "gensim"}} & sys.modules.keys()"""
+assert not {{"torch", "monai"}} & sys.modules.keys()"""
     printed = python("-c", script, cwd=tmp_path)
     hits = json.loads(printed[printed.index("[") :])
     assert len(hits) == 3

@@ -10,13 +10,18 @@ from sonobundle.evaluation import plots
 from sonobundle.evaluation.classification import ClassificationScorer
 from sonobundle.evaluation.scoring import Scored
 from sonobundle.parallel import in_parallel
+from sonobundle.results.result import Result
 from sonobundle.scans.reader import read
 from sonobundle.transforms.preparation import evenly
 
-_MAPPED = 150
+_MAPPED = 100
 
 
 class NeighbourScorer(ClassificationScorer):
+    def score(self, scored: Scored, result: Result) -> None:
+        super().score(scored, result)
+        scored.key_frame, scored.lesion = result.key_frame, next(iter(result.lesions), None)
+
     def plots(self, scored: list[Scored]) -> list[str]:
         # Each fold has an encoder of its own, and their spaces are unrelated.
         alike = [each for each in scored if each.model is scored[0].model]
@@ -29,11 +34,9 @@ class NeighbourScorer(ClassificationScorer):
 
 
 def _embed_views(scored: Scored) -> dict[str, np.ndarray]:
-    model, case = scored.model, scored.case
-    result = model.predict_case(case, any_anatomy=True)
-    lesion = result.lesions[0].blob if result.lesions else None
+    model, case, lesion = scored.model, scored.case, scored.lesion.blob if scored.lesion else None
     try:
-        pair = paired_views(case, read(case.image), result.key_frame, lesion, model.bundle.image_size)
+        pair = paired_views(case, read(case.image), scored.key_frame, lesion, model.bundle.image_size)
     except (InputError, OSError):  # The diagnosis needs no elastogram, so a bad one costs its point on the map only.
         return {}
     views = {"B-mode": pair["image"], "rotated": np.rot90(pair["image"]).copy(), "elastogram": pair.get("elastogram")}

@@ -1,14 +1,20 @@
-"""The plots of evaluation reports, as data URLs of SVG pictures."""
+"""The plots of evaluation reports, as data URLs of SVG pictures.
+
+Matplotlib and scikit-learn take longer to import than a small evaluation takes to run, so each loads on first use.
+"""
+
+from __future__ import annotations
 
 import base64
 import warnings
 from collections.abc import Mapping, Sequence
 from io import BytesIO
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib import rc_context
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _BLUE, _GREY = "#1f66b3", "#5b6675"
 
@@ -21,11 +27,10 @@ def bland_altman(expert: np.ndarray, ours: np.ndarray, title: str, unit: str) ->
     axes.scatter((ours + expert) / 2, difference, s=14, color=_BLUE, alpha=0.6, rasterized=len(ours) > 1000)
     bias, spread = difference.mean(), 1.96 * difference.std(ddof=1)
     axes.axhline(bias, color=_GREY, label=f"bias {bias:+.1f}")
-    axes.axhline(
-        bias - spread, color=_GREY, linestyle="--", label=f"95% limits {bias - spread:+.1f} to {bias + spread:+.1f}"
-    )
-    axes.axhline(bias + spread, color=_GREY, linestyle="--")
-    axes.legend(fontsize="small")
+    low, high = bias - spread, bias + spread
+    axes.axhline(low, color=_GREY, linestyle="--", label=f"95% limits {low:+.1f} to {high:+.1f}")
+    axes.axhline(high, color=_GREY, linestyle="--")
+    axes.figure.legend(loc="outside lower center", ncols=2, fontsize="small", frameon=False)
     return _data_url(axes)
 
 
@@ -68,9 +73,8 @@ def tsne(points: Mapping[tuple[str, str], Sequence[np.ndarray]], classes: Sequen
     from sklearn.manifold import TSNE
 
     embeddings = np.concatenate([np.stack(group) for group in points.values()])
-    places = TSNE(perplexity=min(30, (len(embeddings) - 1) / 3), init="random", random_state=0).fit_transform(
-        embeddings
-    )
+    perplexity = min(30, (len(embeddings) - 1) / 3)
+    places = TSNE(perplexity=perplexity, max_iter=500, init="random", random_state=0).fit_transform(embeddings)
     axes = _axes("t-SNE of the embeddings", "", "", width=5.6)
     markers = dict(zip(dict.fromkeys(view for view, _ in points), "ox^", strict=False))
     groups = np.split(places, np.cumsum([len(group) for group in points.values()])[:-1])
@@ -88,6 +92,8 @@ def _literal(text: str) -> str:
 
 
 def _axes(title: str, across: str, up: str, width: float = 3.9) -> Axes:
+    from matplotlib.figure import Figure
+
     return Figure(figsize=(width, 3.4), layout="constrained").add_subplot(title=title, xlabel=across, ylabel=up)
 
 
@@ -98,6 +104,8 @@ def _unit_square(title: str, across: str, up: str) -> Axes:
 
 
 def _data_url(axes: Axes) -> str:
+    from matplotlib import rc_context
+
     picture = BytesIO()
     # As text, the browser draws the labels, and it has fonts for every script.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}), warnings.catch_warnings():

@@ -8,6 +8,7 @@ import numpy as np
 from sonobundle.data.case import Case
 from sonobundle.evaluation.bootstrap import Metrics
 from sonobundle.inference.model import Model
+from sonobundle.results.lesion import Lesion
 from sonobundle.results.result import Result
 
 
@@ -23,6 +24,8 @@ class Scored:
     model: Model
     row: dict[str, Any]
     frame_probabilities: np.ndarray | None = field(default=None, repr=False)
+    key_frame: int = 0
+    lesion: Lesion | None = field(default=None, repr=False)  # the largest, where a scorer comes back to it
 
     def __getstate__(self) -> dict[str, Any]:
         """The model stays behind when a case goes to another process, which has its own."""

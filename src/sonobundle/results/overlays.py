@@ -33,9 +33,8 @@ def key_picture(result: Result, expert: np.ndarray | None = None) -> np.ndarray:
 
 
 def encode_jpeg(picture: np.ndarray, quality: int = 90) -> bytes:
-    return cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[
-        1
-    ].tobytes()
+    _, jpeg = cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])
+    return jpeg.tobytes()
 
 
 def thumbnail(scan: Scan, picture: np.ndarray) -> str:
@@ -59,8 +58,9 @@ def write_overlay_video(path: Path, result: Result) -> None:
     with atomic(path) as partial, av.open(str(partial), "w") as video:
         # MPEG-4 part 2 is FFmpeg's own encoder; its H.264 encoder is under the GPL.
         stream = video.add_stream("mpeg4", rate=Fraction(scan.frame_rate or 15).limit_denominator(100) or 1)
-        stream.width, stream.height = scan.columns + scan.columns % 2, scan.rows + scan.rows % 2
-        stream.codec_context.qmin = stream.codec_context.qmax = 4
+        codec = stream.codec_context
+        codec.width, codec.height = scan.columns + scan.columns % 2, scan.rows + scan.rows % 2
+        codec.qmin = codec.qmax = 4
         for pixels, mask, lesions in zip(
             scan.iter_frames(), result.iter_masks(), result.frame_lesions or [], strict=True
         ):

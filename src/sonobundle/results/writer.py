@@ -21,6 +21,7 @@ from sonobundle.scans.mask_files import write_nifti_mask
 
 MASKS, OVERLAYS = "masks", "overlays"
 OUTPUTS = (MASKS, OVERLAYS, "results.csv", "results.json", "zones.csv", "exams.csv", "report.html")
+_COLUMNS = ("input", "status", "message", "frames", "key_frame", "mask", "overlay", "dicom", "lesions")
 PICTURES_IN_REPORT, _ROWS_IN_REPORT = 100, 1000
 _LONGEST_STEM = 60  # characters, so that four-byte ones still fit a file name
 
@@ -114,19 +115,7 @@ def write_summary(folder: Path, model: dict[str, Any], records: list[Record], ex
         chart_columns=pooling.CHART_COLUMNS,
         most_rows=_ROWS_IN_REPORT,
     )
-    columns = [
-        "input",
-        "status",
-        "message",
-        "frames",
-        "key_frame",
-        "mask",
-        "overlay",
-        "dicom",
-        "lesions",
-        *MEASUREMENTS,
-    ]
-    columns += ["prediction", *probabilities, "notice"]
+    columns = [*_COLUMNS, *MEASUREMENTS, "prediction", *probabilities, "notice"]
     write_csv(folder / "results.csv", columns, (row | {"notice": NOTICE} for row in rows))
 
 

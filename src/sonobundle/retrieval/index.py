@@ -110,13 +110,9 @@ class Index:
         return self.model.embed_text(text).embedding
 
     def _examine(self, image: Image, mask: str | Path | np.ndarray | None, any_anatomy: bool) -> Retrieved:
-        scan = (
-            image
-            if isinstance(image, Scan)
-            else Scan.from_array(image)
-            if isinstance(image, np.ndarray)
-            else read(image)
-        )
+        if isinstance(image, np.ndarray):
+            image = Scan.from_array(image)
+        scan = image if isinstance(image, Scan) else read(image)
         name = str(scan.path or "array")
         if isinstance(mask, str | Path):
             mask = read_mask(Case(Path(name), name, masks=(Path(mask),)), scan)
