@@ -16,6 +16,7 @@ class Usage(NamedTuple):
     seconds: float
     peak_mb: float
     output: str
+    cpu_seconds: float
 
 
 def measure(*command):
@@ -29,4 +30,5 @@ def measure(*command):
         errors.seek(0)
         if status:
             raise SystemExit(f"{command} failed:\n{errors.read()}")
-        return Usage(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), output.read())
+        peak_mb = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+        return Usage(seconds, peak_mb, output.read(), usage.ru_utime + usage.ru_stime)
