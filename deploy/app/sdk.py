@@ -24,4 +24,4 @@ def hand_over(arguments: Sequence[str]) -> NoReturn:
     """Replace this process with the application on the SDK's Python."""
     if not any(PROGRAMS.parent.glob("lib/*/site-packages/holoscan")):
         raise InputError(f"MONAI Deploy is not installed. On Linux, run: {INSTALL_COMMAND}")
-    os.execv(PROGRAMS / "python", [PROGRAMS / "python", _APP, *arguments])
+    os.execv(PROGRAMS / "python", (PROGRAMS / "python", _APP, *arguments))

@@ -31,10 +31,10 @@ def describe(cases: dict[Path, Case], headers: Mapping[Path, Path], root: Path) 
     """Complete the cases that `headers` lists, each with the file whose header may name its patient."""
     paths, splits, rests = list(headers), [], []
     for path in paths:
-        parts = pairing_key(path, root)[0]
-        named = [cells.SPLIT_NAMES.get(cells.fold_text(part)) for part in parts]
+        folders = pairing_key(path, root)[0]
+        named = [cells.SPLIT_NAMES.get(cells.fold_text(part)) for part in folders]
         splits.append(next(filter(None, named), None))
-        rests.append([part for part, split in zip(parts, named, strict=True) if not split])
+        rests.append([part for part, split in zip(folders, named, strict=True) if not split])
     ids: _Ids = cache(lambda index: id_in_header(headers[paths[index]]))
     level, problems = _class_level(rests, ids)
     patients = _joined([_patient(parts, level, partial(ids, index)) for index, parts in enumerate(rests)], ids)

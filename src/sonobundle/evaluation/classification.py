@@ -43,7 +43,8 @@ class ClassificationScorer(Scorer):
 
     def metrics(self, scored: list[Scored]) -> Metrics:
         truth, predicted, probabilities = self._arrays(scored)
-        statistics = {"auc": self._auc(truth, probabilities), "accuracy": mean_of(truth == predicted, Share)}
+        statistics = {"auc": self._auc(truth, probabilities)}
+        statistics["accuracy"] = mean_of(truth == predicted, Share)
         for name in ("sensitivity", "specificity", "precision", "f1"):
             statistics[name] = _mean([_rate(name, truth == each, predicted == each) for each in self.positives])
         metrics = estimate(statistics, [each.case.patient for each in scored])
