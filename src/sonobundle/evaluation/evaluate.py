@@ -17,7 +17,7 @@ from sonobundle.errors import InputError
 from sonobundle.evaluation.bootstrap import Metrics
 from sonobundle.evaluation.classification import ClassificationScorer
 from sonobundle.evaluation.embeddings import NeighbourScorer
-from sonobundle.evaluation.report import OUTPUTS, format_metrics, write_evaluation
+from sonobundle.evaluation.report import OUTPUTS, log_evaluation, write_evaluation
 from sonobundle.evaluation.scoring import Scored, Scorer, Unscorable
 from sonobundle.evaluation.segmentation import SegmentationScorer
 from sonobundle.folders import claim, refuse_overwriting
@@ -125,10 +125,7 @@ class Evaluation(Job[Scored]):
         )
         rows = [each.row for each in outcomes]
         self.errors = [row["message"] for row in rows if row["status"] == "error"]
-        logger.info("On %s:\n%s\nReport: %s", self.subject, format_metrics(metrics), self.out / "report.html")
-        if seen := sum(bool(row.get("seen_in")) for row in rows):
-            who = "the model or its segmenter" if getattr(self.examiner.model, "segmenter", None) else "the model"
-            logger.warning("Warning: %s was trained or chosen on %d of these images, which flatters it.", who, seen)
+        log_evaluation(self.out, metrics, outcomes, self.subject)
         if unscored := [row for row in rows if row["status"] != "ok"]:
             first = self.errors[0] if self.errors else f"{unscored[0]['image']}: {unscored[0]['message']}"
             logger.warning("Not scored: %d of %d cases (see cases.csv). %s", len(unscored), len(rows), first)

@@ -1,5 +1,6 @@
 """The files of an evaluation: `cases.csv`, `metrics.json` and the report."""
 
+import logging
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from sonobundle.results.result import NOTICE
 
 OUTPUTS = ("cases.csv", "metrics.json", "groups.json", "report.html")
 _WORST_SHOWN = 24
+
+logger = logging.getLogger("sonobundle")
 
 
 def write_evaluation(
@@ -68,6 +71,14 @@ def write_evaluation(
     )
     write_json(folder / "metrics.json", metrics)
     return metrics
+
+
+def log_evaluation(folder: Path, metrics: Metrics, outcomes: list[Scored], subject: str) -> None:
+    """Tell the terminal what `write_evaluation` found."""
+    logger.info("On %s:\n%s\nReport: %s", subject, format_metrics(metrics), folder / "report.html")
+    if seen := [each for each in outcomes if each.row.get("seen_in")]:
+        who = "the model or its segmenter" if getattr(seen[0].model, "segmenter", None) else "the model"
+        logger.warning("Warning: %s was trained or chosen on %d of these images, which flatters it.", who, len(seen))
 
 
 def format_metrics(metrics: Metrics) -> str:

@@ -14,13 +14,12 @@ from sonobundle.bundles.catalog import GRAPH, METADATA, TRAINED_ON, WEIGHTS, Bun
 from sonobundle.engines.networks import save_state
 from sonobundle.evaluation.bootstrap import Metrics
 from sonobundle.evaluation.evaluate import Examiner
-from sonobundle.evaluation.report import format_metrics, write_evaluation
+from sonobundle.evaluation.report import log_evaluation, write_evaluation
 from sonobundle.evaluation.scoring import Scored
 from sonobundle.files import atomic, read_json, write_bytes, write_json
 from sonobundle.inference.models import assemble
 from sonobundle.inference.runtime import OnnxNetwork
 from sonobundle.results.pages import write_page
-from sonobundle.training.run import logger
 
 
 def build_network(definition: dict[str, Any]) -> nn.Module:
@@ -102,7 +101,7 @@ def conclude(bundle: Bundle, examiner: Examiner, scored: list[Scored], subject: 
     card = {"metadata": bundle.metadata, "training": training, "subject": subject, "metrics": metrics}
     write_page(bundle.root / "docs/README.md", "card.md", model=bundle.describe(), **card)
     write_json(bundle.root / METADATA, bundle.metadata)
-    logger.info("On %s:\n%s\nReport: %s", subject, format_metrics(metrics), bundle.root / "private/report.html")
+    log_evaluation(bundle.root / "private", metrics, scored, subject)
     return metrics
 
 
