@@ -1,6 +1,6 @@
-"""Repeat the lymph node, lung and contrastive papers' comparisons on stand-in data, at a reduced budget.
+"""Repeat the papers' comparisons at a reduced budget: on stand-in data, except for the breast model.
 
-    python benchmarks/comparisons.py ../shared/data --out runs/comparisons [--only activations transfer lung views]
+    python benchmarks/comparisons.py ../shared/data --out runs/comparisons [--only mfef activations ...]
 
 Each row is one run with one seed. Finished runs in the folder are read, not repeated.
 """
@@ -38,6 +38,28 @@ def row(title, keys, bundle, data, out, settings, **options):
     metrics = json.loads((out / "metrics.json").read_text())
     cells = ["{:.2f} ({:.2f} to {:.2f})".format(metrics[key]["value"], *metrics[key]["ci95"]) for key in keys]
     print("|", " | ".join([title, *cells]), "|", flush=True)
+
+
+def mfef(data, out):
+    print("\nBoth breast test splits: Dice. The paper's network from scratch, narrowed, 64 px, 8 epochs.")
+    manifests = [data / "busi_curated.csv", data / "breast_usg.csv"]
+    budget = {"epochs": 8, "network_def#widths": [20, 32, 48, 64, 64], "learning_rate": 0.003, "batch_size": 8}
+    budget |= {"schedule#cosine": True, "split_plan": plan_splits(manifests, "mask")}
+    variants = {
+        "U-Net": ("plain", False, False),
+        "SplitB": ("splitb", False, False),
+        "SplitB plus": ("splitb_plus", False, False),
+        "MFEF": ("mfef", False, False),
+        "SFA": ("plain", True, False),
+        "CRF": ("plain", False, True),
+        "MFEF, SFA": ("mfef", True, False),
+        "MFEF, CRF": ("mfef", False, True),
+        "SFA, CRF": ("plain", True, True),
+        "MFEF, SFA, CRF": ("mfef", True, True),
+    }
+    for title, (block, sfa, crf) in variants.items():
+        settings = budget | {"network_def#block": block, "network_def#sfa": sfa, "network_def#crf": crf}
+        row(title, ["dice"], "breast_nodule_segmentation", manifests, out, settings, recipe="paper")
 
 
 def activations(data, out):
@@ -132,6 +154,6 @@ def views(_, out):
 
 
 if __name__ == "__main__":
-    data, out, tasks = chosen_tasks(__doc__, activations, transfer, lung, views)
+    data, out, tasks = chosen_tasks(__doc__, mfef, activations, transfer, lung, views)
     for task in tasks:
         task(data, out)

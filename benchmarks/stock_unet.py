@@ -1,15 +1,13 @@
 """The peer: a segmentation_models_pytorch U-Net (ImageNet ResNet-18, 256 px) in a stock MONAI pipeline.
 
     python benchmarks/stock_unet.py train MANIFEST... --weights FILE --minutes N
-    python benchmarks/stock_unet.py untrained --weights FILE
     python benchmarks/stock_unet.py predict FOLDER --weights FILE --out DIR
 
-It uses nothing of sonobundle. `train` prints its Dice on each manifest's test split, at the images' own size.
+It uses nothing of sonobundle. `train` prints how many steps it took.
 """
 
 import argparse
 import csv
-import json
 import math
 import time
 from itertools import chain, repeat
@@ -19,7 +17,7 @@ import numpy as np
 import segmentation_models_pytorch as smp
 import torch
 from monai import transforms
-from monai.data import CacheDataset, DataLoader, Dataset, PILReader, decollate_batch
+from monai.data import CacheDataset, DataLoader, Dataset, PILReader, PydicomReader, decollate_batch
 from monai.losses import DiceCELoss
 from monai.utils import set_determinism
 from PIL import Image
@@ -31,8 +29,9 @@ def network(pretrained=False):
     return smp.Unet("tu-resnet18", encoder_weights="imagenet" if pretrained else None, in_channels=1)
 
 
-def loading():
-    reader = PILReader(converter=lambda image: image.convert("L"), reverse_indexing=False)
+def loading(dicom=False):
+    pictures = PILReader(converter=lambda image: image.convert("L"), reverse_indexing=False)
+    reader = PydicomReader(swap_ij=False) if dicom else pictures
     return [
         transforms.LoadImaged("image", reader=reader, ensure_channel_first=True),
         transforms.Resized("image", SIZE, mode="area"),
@@ -51,16 +50,6 @@ def read_cases(manifest, split):
         yield {"image": image, "label": mask[None].astype(np.float32)}
 
 
-@torch.no_grad()
-def mean_dice(model, cases):
-    scores, load = [], transforms.Compose(loading())
-    for case in (case for case in cases if case["label"].any()):
-        logits = model.eval()(load(case)["image"].as_tensor()[None])
-        ours = torch.nn.functional.interpolate(logits, case["label"].shape[1:], mode="bilinear")[0].numpy() > 0
-        scores.append(2 * (ours * case["label"]).sum() / (ours.sum() + case["label"].sum()))
-    return round(float(np.mean(scores)), 4)
-
-
 def train(manifests, weights, minutes):
     set_determinism(0)
     both = ["image", "label"]
@@ -74,7 +63,7 @@ def train(manifests, weights, minutes):
     dataset = CacheDataset(cases, transforms.Compose(loading() + augmenting), progress=False)
     model, loss = network(pretrained=True), DiceCELoss(sigmoid=True, batch=True)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3)
-    started, images = time.monotonic(), 0
+    started, steps = time.monotonic(), 0
     for batch in chain.from_iterable(repeat(DataLoader(dataset, batch_size=8, shuffle=True, drop_last=True))):
         progress = (time.monotonic() - started) / (60 * minutes)
         if progress >= 1:
@@ -83,17 +72,16 @@ def train(manifests, weights, minutes):
         optimizer.zero_grad()
         loss(model(batch["image"].as_tensor()), batch["label"].as_tensor()).backward()
         optimizer.step()
-        images += len(batch["image"])
+        steps += 1
     torch.save(model.state_dict(), weights)
-    dice = {manifest.name: mean_dice(model, read_cases(manifest, "test")) for manifest in manifests}
-    print(json.dumps({"images_seen": images, "dice": dice}))
+    print(steps)
 
 
 @torch.no_grad()
 def predict(folder, weights, out):
     model = network().eval()
     model.load_state_dict(torch.load(weights))
-    preprocessing = transforms.Compose(loading())
+    preprocessing = transforms.Compose(loading(dicom=any(folder.glob("*.dcm"))))
     postprocessing = transforms.Compose(
         [
             transforms.Activationsd("pred", sigmoid=True),
@@ -114,7 +102,7 @@ def predict(folder, weights, out):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("command", choices=["train", "untrained", "predict"])
+    parser.add_argument("command", choices=["train", "predict"])
     parser.add_argument("paths", nargs="*", type=Path)
     parser.add_argument("--weights", type=Path, required=True)
     parser.add_argument("--minutes", type=float, default=10)
@@ -122,7 +110,5 @@ if __name__ == "__main__":
     arguments = parser.parse_intermixed_args()
     if arguments.command == "train":
         train(arguments.paths, arguments.weights, arguments.minutes)
-    elif arguments.command == "untrained":
-        torch.save(network().state_dict(), arguments.weights)
     else:
         predict(arguments.paths[0], arguments.weights, arguments.out)
