@@ -34,11 +34,6 @@ class DicomWriter:
         missing = [keyword for keyword in UIDS if not scan.header.get(keyword)]
         return f"No DICOM results: the header lacks {' and '.join(missing)}. Export it again." if missing else None
 
-    @staticmethod
-    def remove_earlier(folder: Path) -> None:
-        for path in [path for kind in _KINDS for path in folder.glob(f"*.{kind}.dcm")]:
-            path.unlink(missing_ok=True)
-
     def write(self, folder: Path, stem: str, number: int, result: Result) -> list[Path]:
         """Write the objects of one scan, as instance `number` of their series. Called from several threads at once."""
         source, objects = SourceImage(result.scan), dict[str, Dataset]()
