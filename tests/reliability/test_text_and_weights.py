@@ -16,7 +16,8 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 def test_labels_patients_and_paths_stay_text_everywhere(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    study, labels = write_study(Path("$x"), ["benign", "malignant"] * 5), {"benign": "=1+1<b>", "malignant": "$x @seed"}
+    study = write_study(Path("$x"), ["benign", "malignant"] * 5)
+    labels = {"benign": "=1+1<b>", "malignant": "$x @seed+1<b>"}
     rows = [
         row | {"%label": labels[row["label"]], "patient": f"=<b>{row['patient']}", "exam": "@<b>", "=site": "-1+<b>"}
         for row in read_rows(study)
@@ -34,11 +35,11 @@ def test_labels_patients_and_paths_stay_text_everywhere(cli, tmp_path, monkeypat
 
     pages = [path.read_text("utf-8") for pattern in ("*.html", "*.md") for path in tmp_path.rglob(pattern)]
     assert len(pages) == 4
-    assert all("=1+1&lt;b&gt;" in page and "1+1<b>" not in page for page in pages)
+    assert all("+1&lt;b&gt;" in page and "+1<b>" not in page for page in pages)
     assert not [text for text in ("=<b>", "@<b>", "+<b>") for page in pages if text in page]
     tables = [read_rows(path) for path in tmp_path.rglob("*.csv") if path.name != study.name]
     cells = {cell for table in tables for row in table for cell in (*row, *row.values())}
-    assert {"'=1+1<b>", "$x @seed", "'=<b>subject000", "'-1+<b>"} <= cells
+    assert {"'=1+1<b>", "$x @seed+1<b>", "'=<b>subject000", "'-1+<b>"} <= cells
     assert not [cell for cell in cells if cell.startswith(("=", "@", "-1+"))]
 
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sonobundle.errors import InputError
+from sonobundle.parallel import stop_if_abandoned
 from sonobundle.scans.areas import ScanArea, find_areas
 from sonobundle.scans.box import Box
 from sonobundle.scans.failures import blaming
@@ -112,6 +113,7 @@ class Scan:
         with blaming(self._name):
             frames = self.decode(slice(*wanted.indices(self.frames)))
             for index in range(self.frames)[wanted]:
+                stop_if_abandoned()
                 frame, name = next(frames, None), f"frame {index + 1} of {self.frames}"
                 if frame is None:
                     raise ValueError(f"it ends before {name}")
