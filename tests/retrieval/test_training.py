@@ -97,7 +97,7 @@ def test_the_paper_recipe_learns_chinese_under_monais_command_line(reported, tmp
     configs = str([str(open_bundle(RETRIEVAL).config(name)) for name in ("train", "train_paper")])
     small = {key: SMALL_RETRIEVAL[key] for key in ("backbone", "stages", "pretrained", "image_size", "learning_rate")}
     small |= {"dataset_dir": write_rows(tmp_path / "chinese.csv", rows), "output_dir": "run", "common_size": 32}
-    options = [word for key, value in (small | {"epochs": 40}).items() for word in (f"--{key}", value)]
+    options = [word for key, value in small.items() for word in (f"--{key}", value)]
     python("-m", "monai.bundle", "run", "--config_file", configs, *options, cwd=tmp_path)
     assert read(tmp_path / "run/configs/train.json")["optimizer"]["betas"] == [0.5, 0.999]
     assert read(tmp_path / "run/metrics.json")["map"]["value"] > 0.8
