@@ -41,10 +41,10 @@ def row(title, keys, bundle, data, out, settings, **options):
 
 
 def mfef(data, out):
-    print("\nBoth breast test splits: Dice. The paper's network from scratch, narrowed, 64 px, 8 epochs.")
+    print("\nBoth breast test splits: Dice. The paper's network from scratch, narrowed, 64 px, 4 epochs.")
     manifests = [data / "busi_curated.csv", data / "breast_usg.csv"]
-    budget = {"epochs": 8, "network_def#widths": [20, 32, 48, 64, 64], "learning_rate": 0.003, "batch_size": 8}
-    budget |= {"schedule#cosine": True, "split_plan": plan_splits(manifests, "mask")}
+    budget = {"epochs": 4, "network_def#widths": [20, 32, 48, 64, 64], "learning_rate": 0.003, "batch_size": 8}
+    budget |= {"schedule#cosine": True, "keep_best#times": 1, "split_plan": plan_splits(manifests, "mask")}
     variants = {
         "U-Net": ("plain", False, False),
         "SplitB": ("splitb", False, False),

@@ -2,7 +2,7 @@
 
     python benchmarks/peers.py ../shared/data/busi_curated.csv ../shared/data/breast_usg.csv --work build/peers
 
-It takes about two hours, and installs nnU-Net into an environment of its own under --work. Trainings and their masks
+It takes about 90 minutes, and installs nnU-Net into an environment of its own under --work. Trainings and their masks
 are kept there, so the same command goes on where it stopped. The timings are always taken anew, side by side.
 """
 
@@ -32,7 +32,7 @@ class Contestant(NamedTuple):
     train: Callable[[], int] | None  # gives the number of steps
     predict: Callable[[Path, Path], list]  # the command for a folder of images and an output folder
     timed_images: int = 0
-    splits: tuple[str, ...] = ("test", "val")
+    splits: tuple[str, ...] = ("test", "val")  # The first gives its figures.
 
 
 def ours(title, model, train=None, timed_images=0, splits=("test", "val")):
@@ -75,11 +75,11 @@ def enter(manifests, work, minutes):
             200,
         ),
         "nnunet": Contestant(
-            f"nnU-Net, {minutes:g} minutes",
+            f"nnU-Net, {minutes:g} minutes, scored on every tenth image",
             train_nnunet,
             lambda images, out: [*nnunet, "predict", "--images", images, "--out", out],
-            12,
-            ("test",),
+            2,
+            ("tenth",),  # All of them would take it an hour.
         ),
     }
 
@@ -131,7 +131,7 @@ def print_table(contestants, figures, paces, sources):
     header += ["Malignant missed", "False alarms", "Images a second"]
     print("|", " | ".join(header), "|\n" + "|---" * len(header) + "|")
     for name, each in figures.items():
-        test = each["test"]
+        test = each[contestants[name].splits[0]]
         row = [
             contestants[name].title,
             each["steps"] or "",
@@ -147,7 +147,7 @@ def plot(contestants, figures, paces, path):
     axes = figure.subplots()
     axes.set(xscale="log", xlabel="Images a second, files in to masks out", ylabel="Test Dice, with its 95% interval")
     for name in (name for name in figures if name != "quarter"):
-        dice = figures[name]["test"]["dice"]
+        dice = figures[name][contestants[name].splits[0]]["dice"]
         spread = abs(dice["value"] - dice["ci95"][0]), abs(dice["value"] - dice["ci95"][1])
         pace = paces.get(name, paces["shipped"])  # Our rows are one network.
         axes.errorbar(
@@ -168,6 +168,7 @@ def main():
     work, sources = arguments.work.resolve(), [manifest.stem for manifest in arguments.manifests]
     cases = [(case, manifest.stem) for manifest in arguments.manifests for case in load_cases(manifest)]
     splits = {split: list(zip(*(each for each in cases if each[0].split == split), strict=True)) for split in SPLITS}
+    splits["tenth"] = [column[::10] for column in splits["test"]]
     for split, (members, _) in splits.items():
         if len(list((work / split).glob("labels/*"))) != len(members):
             peers_files.write_split(work / split, members)

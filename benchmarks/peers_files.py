@@ -9,7 +9,7 @@ from pydicom import Dataset
 from pydicom.uid import UltrasoundImageStorage, generate_uid
 
 from sonobundle.data.masks import read_mask
-from sonobundle.evaluation.bootstrap import estimate, mean_of
+from sonobundle.evaluation.bootstrap import Ratio, Share, estimate, mean_of
 from sonobundle.evaluation.segmentation import overlap
 from sonobundle.scans.reader import read
 
@@ -66,5 +66,6 @@ def score(folder, cases, sources, out):
         scores = overlap(int((ours & expert).sum()), int(ours.sum()), int(expert.sum()))
         missed = {"malignant_missed": scores["missed"]} if case.label == "malignant" else {}
         rows.append({"dice": scores["dice"], source: scores["dice"]} | missed)
-    columns = {name: mean_of([row.get(name) for row in rows]) for name in set().union(*rows)}
+    kinds = dict.fromkeys(set().union(*rows), Ratio) | {"false_alarms": Share, "malignant_missed": Share}
+    columns = {name: mean_of([row.get(name) for row in rows], kind) for name, kind in kinds.items()}
     return estimate(columns, [case.patient for case in cases])

@@ -9,9 +9,11 @@ import csv
 import json
 
 import numpy as np
+import peers_files
 from options import chosen_tasks
 from processes import SONOBUNDLE, STOCK_UNET, measure
 
+from sonobundle.data.sources import load_cases
 from sonobundle.evaluation.bootstrap import estimate
 from sonobundle.evaluation.classification import auc
 
@@ -27,8 +29,12 @@ def outline(data, out):
 
 
 def stock(data, out):
-    usage = measure(*STOCK_UNET, "train", data / "ddti.csv", "--weights", out.with_suffix(".pt"), "--minutes", 10)
-    print(f"Stock U-Net on the DDTI test split: {usage.output.strip()}", flush=True)
+    cases = [case for case in load_cases(data / "ddti.csv") if case.split == "test"]
+    peers_files.write_split(out / "test", cases)
+    measure(*STOCK_UNET, "train", data / "ddti.csv", "--weights", out / "stock.pt", "--minutes", 10)
+    measure(*STOCK_UNET, "predict", out / "test/images", "--weights", out / "stock.pt", "--out", out / "masks")
+    dice = peers_files.score(out / "test", cases, ["ddti"] * len(cases), out / "masks")["dice"]
+    print(f"Stock U-Net on the DDTI test split: {dice}", flush=True)
 
 
 def classify(data, out):

@@ -85,7 +85,6 @@ def predict(folder, weights, out):
     postprocessing = transforms.Compose(
         [
             transforms.Activationsd("pred", sigmoid=True),
-            transforms.Invertd("pred", preprocessing, orig_keys="image"),
             transforms.AsDiscreted("pred", threshold=0.5),
             transforms.Transposed("pred", (0, 2, 1)),  # MONAI's PNG writer swaps rows and columns.
             transforms.SaveImaged(
@@ -97,7 +96,9 @@ def predict(folder, weights, out):
     for batch in DataLoader(dataset, batch_size=4):
         batch["pred"] = model(batch["image"])
         for sample in decollate_batch(batch):
-            postprocessing(sample)
+            # Invertd would undo the normalisation too, and add the image's mean to the logits.
+            restore = transforms.Resize(sample["image"].applied_operations[0]["orig_size"], mode="bilinear")
+            postprocessing({"pred": restore(sample["pred"])})
 
 
 if __name__ == "__main__":
