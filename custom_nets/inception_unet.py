@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from sonobundle.custom_nets.layers import ConvBlock, resize_like
 from sonobundle.custom_nets.noisy_activations import create_activation
-from sonobundle.custom_nets.unet_parts import PresenceHead, create_encoder
+from sonobundle.custom_nets.unet_parts import MirroringUNet, PresenceHead, create_encoder
 
 
 class Inception(nn.Module):
@@ -44,7 +44,7 @@ class _UpStage(nn.Module):
         return self.block(torch.cat([self.enlarge(features), skip], 1))
 
 
-class InceptionUNet(nn.Module):
+class InceptionUNet(MirroringUNet):
     """Lesion logits (batch, 1, rows, columns) from images whose sides are multiples of 32.
 
     Training mode adds the logits of the half-size scale, enlarged, as a second channel.
@@ -58,6 +58,7 @@ class InceptionUNet(nn.Module):
         presence: add a `PresenceHead`.
         backbone: a timm network to put under the encoder blocks.
         pretrained: load the backbone's published weights.
+        mirror: outside training, average the logits with those of the mirrored image, at twice the cost.
     """
 
     def __init__(
@@ -70,8 +71,9 @@ class InceptionUNet(nn.Module):
         presence: bool = False,
         backbone: str | None = None,
         pretrained: bool = False,
+        mirror: bool = False,
     ) -> None:
-        super().__init__()
+        super().__init__(mirror)
         block = partial(Inception, activation=partial(create_activation, activation, noise, half_normal))
         self.encoder = create_encoder(in_channels, widths, block, backbone, pretrained)
         self.bottleneck = block(widths[3], widths[4])
@@ -82,7 +84,7 @@ class InceptionUNet(nn.Module):
         self.head, self.coarse_head = nn.Conv2d(widths[0], 1, 1), nn.Conv2d(widths[1], 1, 1)
         self.presence = PresenceHead(widths[4]) if presence else None
 
-    def forward(self, image: Tensor) -> Tensor:
+    def logits(self, image: Tensor) -> Tensor:
         levels = self.encoder(image)
         coarse = deepest = features = self.bottleneck(levels.pop())
         for stage in self.decoder:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from sonobundle.custom_nets.layers import ConvBlock, resize_like
 from sonobundle.custom_nets.mfef_blocks import CRF, MFEF, SFA, SplitB, SplitBPlus
-from sonobundle.custom_nets.unet_parts import Block, PresenceHead, create_encoder
+from sonobundle.custom_nets.unet_parts import Block, MirroringUNet, PresenceHead, create_encoder
 
 
 def _double_convolution(inputs: int, outputs: int) -> nn.Module:
@@ -23,7 +23,7 @@ ENCODER_BLOCKS: dict[str, Block] = {
 }
 
 
-class MFEFUNet(nn.Module):
+class MFEFUNet(MirroringUNet):
     """Lesion logits (batch, 1, rows, columns) from images whose sides are multiples of 32.
 
     Args:
@@ -35,6 +35,7 @@ class MFEFUNet(nn.Module):
         presence: add a `PresenceHead`.
         backbone: a timm network to put under the encoder blocks.
         pretrained: load the backbone's published weights.
+        mirror: outside training, average the logits with those of the mirrored image, at twice the cost.
     """
 
     def __init__(
@@ -47,8 +48,9 @@ class MFEFUNet(nn.Module):
         presence: bool = False,
         backbone: str | None = None,
         pretrained: bool = False,
+        mirror: bool = False,
     ) -> None:
-        super().__init__()
+        super().__init__(mirror)
         if block not in ENCODER_BLOCKS:
             raise ValueError(f"`block` is one of {', '.join(ENCODER_BLOCKS)}, not {block!r}.")
         self.encoder = create_encoder(in_channels, widths, ENCODER_BLOCKS[block], backbone, pretrained)
@@ -63,7 +65,7 @@ class MFEFUNet(nn.Module):
         self.head = nn.Conv2d(widths[0], 1, 1)
         self.presence = PresenceHead(deepest) if presence else None
 
-    def forward(self, image: Tensor) -> Tensor:
+    def logits(self, image: Tensor) -> Tensor:
         levels = self.encoder(image)
         deepest = features = self.bottleneck(levels.pop())
         if self.skips is not None:

@@ -1,4 +1,4 @@
-"""What the U-Nets share: the way down, and the head that says whether there is a lesion at all."""
+"""What the U-Nets share: the way down, mirrored views, and the head that says whether there is a lesion at all."""
 
 from collections.abc import Callable, Sequence
 
@@ -54,6 +54,23 @@ def create_encoder(
     if backbone:
         return BackboneEncoder(in_channels, widths[:4], block, backbone, pretrained)
     return PlainEncoder(in_channels, widths[:4], block)
+
+
+class MirroringUNet(nn.Module):
+    """With `mirror`, and outside training, it also looks at each image as if the probe were turned round."""
+
+    def __init__(self, mirror: bool) -> None:
+        super().__init__()
+        self.mirror = mirror
+
+    def forward(self, image: Tensor) -> Tensor:
+        if self.training or not self.mirror:
+            return self.logits(image)
+        plain, mirrored = self.logits(torch.cat([image, image.flip(3)])).chunk(2)
+        return (plain + mirrored.flip(3)) / 2
+
+    def logits(self, image: Tensor) -> Tensor:
+        raise NotImplementedError
 
 
 class PresenceHead(nn.Module):

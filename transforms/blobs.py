@@ -32,13 +32,23 @@ def split_blobs(mask: np.ndarray) -> Iterator[Blob]:
 
 
 def outline_lesions(
-    probability: np.ndarray, threshold: float, shape: tuple[int, int], footprint: np.ndarray | None = None
+    probability: np.ndarray,
+    threshold: float,
+    shape: tuple[int, int],
+    footprint: np.ndarray | None = None,
+    edge: float | None = None,
 ) -> list[Blob]:
-    """The lesions of a network's map at the scan's own `shape`, without holes, specks or half-hearted extras."""
-    if probability.max() <= threshold:
+    """The lesions of a network's map at the scan's own `shape`, without holes, specks or half-hearted extras.
+
+    There are none unless the map's peak passes `threshold`. With `edge`, outlines run at that share of the peak: on
+    another scanner a network is less sure, and the threshold would cut out only a fragment.
+    """
+    peak = probability.max()
+    if peak <= threshold:
         return []
+    level = edge * peak if edge else threshold
     enlarged = cv2.resize(probability, shape[::-1], interpolation=cv2.INTER_LINEAR)
-    contours, _ = cv2.findContours((enlarged > threshold).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    contours, _ = cv2.findContours((enlarged > level).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     filled = np.zeros(shape, np.uint8)
     cv2.drawContours(filled, contours, -1, (1,), cv2.FILLED)
     mask = filled.view(bool) if footprint is None else filled.view(bool) & footprint
@@ -46,4 +56,4 @@ def outline_lesions(
     if len(blobs) < 2:
         return blobs
     peaks = [enlarged[blob.box.slices][blob.patch].max() for blob in blobs]
-    return [blob for blob, peak in zip(blobs, peaks, strict=True) if peak >= _RIVAL_CONFIDENCE * max(peaks)]
+    return [blob for blob, own in zip(blobs, peaks, strict=True) if own >= _RIVAL_CONFIDENCE * max(peaks)]

@@ -26,6 +26,7 @@ NETWORKS = {
     "mfef-without-sfa": (partial(mfef, sfa=False), MAP),
     "mfef-without-crf": (partial(mfef, crf=False), MAP),
     "mfef-on-backbone": (partial(mfef, backbone="test_convnext", presence=True), MAP),
+    "mfef-with-mirrors": (partial(mfef, block="plain", mirror=True), MAP),
     **{f"inception-{name}": (partial(inception, activation=name), MAP) for name in ACTIVATIONS},
     **{f"inception-{form}": (partial(inception, noise=form, half_normal=True), MAP) for form in NOISE_FORMS},
     "inception-on-backbone": (partial(inception, backbone="test_resnet", presence=True), MAP),
@@ -94,3 +95,9 @@ def test_onnx_gives_the_same_output(subject, tmp_path):
     for heat in attention:
         assert heat.ndim == 3
         assert 0 <= heat.min() <= heat.max() <= 1
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_with_mirrors_it_does_not_matter_which_way_round_the_probe_is_held(mirror):
+    network, images = mfef(mirror=mirror).eval(), torch.randn(3, 1, SIZE, SIZE)
+    assert torch.allclose(network(images.flip(3)).flip(3), network(images), atol=1e-6) == mirror

@@ -114,7 +114,7 @@ def test_results_join_the_study_in_new_series_and_name_their_model(done):
         assert dataset.SeriesInstanceUID == clip[kind].SeriesInstanceUID != other[kind].SeriesInstanceUID
         assert dataset.InstanceNumber != clip[kind].InstanceNumber
         assert references(dataset) == {(source.SOPClassUID, source.SOPInstanceUID)}
-        assert (dataset.ManufacturerModelName, dataset.SoftwareVersions[0]) == (BREAST, "model 0.1.0")
+        assert (dataset.ManufacturerModelName, dataset.SoftwareVersions[0]) == (BREAST, "model 0.2.0")
         assert "research use only" in dataset.SeriesDescription
     assert len({dataset.SeriesInstanceUID for dataset in (source, *still.values())}) == 4
 

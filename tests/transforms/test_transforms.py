@@ -60,6 +60,13 @@ def test_the_lesion_free_part_holds_no_lesion():
     assert not part["mask"].any()
 
 
+@pytest.mark.parametrize(("peak", "edge", "width"), [(1, 0.4, 47), (0.55, 0.4, 47), (0.55, None, 7), (0.5, 0.4, None)])
+def test_an_unsure_network_outlines_the_whole_lesion_or_nothing(peak, edge, width):
+    cone = (1 - np.hypot(*np.ogrid[-50:50, -50:50]) / 39).clip(0).astype(np.float32)
+    blobs = outline_lesions(peak * cone, 0.5, (100, 100), edge=edge)
+    assert [blob.box.shape[1] for blob in blobs] == ([width] if width else [])
+
+
 def test_outlines_lose_holes_specks_and_doubtful_extras():
     probability = np.zeros((100, 100), np.float32)
     probability[10:30, 10:30] = probability[60:80, 10:25] = probability[95, 95] = 0.99

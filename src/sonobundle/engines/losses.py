@@ -16,11 +16,13 @@ class LesionLoss(nn.Module):
     Args:
         presence: the weight of the presence head, whose logit is the last of several channels; 0 if there is none.
         cross_entropy: the weight of the pixels' cross-entropy.
+        peak: the weight of the cross-entropy of one pixel: the lesion's surest, or a normal image's. It decides
+            whether the image gets a mask, yet a small false alarm costs the other terms next to nothing.
     """
 
-    def __init__(self, presence: float = 0.0, cross_entropy: float = 1.0) -> None:
+    def __init__(self, presence: float = 0.0, cross_entropy: float = 1.0, peak: float = 0.0) -> None:
         super().__init__()
-        self.presence, self.cross_entropy = presence, cross_entropy
+        self.presence, self.cross_entropy, self.peak = presence, cross_entropy, peak
 
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
         present = (target.amax((1, 2, 3)) > 0.5).float()
@@ -28,6 +30,10 @@ class LesionLoss(nn.Module):
         if self.presence and logits.size(1) > 1:
             loss = self.presence * functional.binary_cross_entropy_with_logits(logits[:, -1, 0, 0], present)
             logits = logits[:, :-1]
+        if self.peak:
+            beside = (target <= 0.5) & present.bool()[:, None, None, None]
+            peaks = logits[:, :1].masked_fill(beside, -torch.inf).amax((1, 2, 3))
+            loss = loss + self.peak * functional.binary_cross_entropy_with_logits(peaks, present)
         target, probability = target.expand_as(logits), logits.sigmoid()
         dice = (2 * (probability * target).sum((2, 3)) + 1) / ((probability + target).sum((2, 3)) + 1)
         loss = loss + ((1 - dice.mean(1)) * present).sum() / present.sum().clamp(min=1)

@@ -30,10 +30,10 @@ class Segmenter(Model):
         return result
 
     def _outline(self, scan: Scan, given: Given, frame: np.ndarray) -> list[Lesion]:
-        lesions = []
+        lesions, threshold, edge = [], self.bundle.traits["threshold"], self.bundle.traits.get("edge")
         for area in (area for area in scan.areas if _shows_echo(area, frame)):
             probability = self.network({"image": area.cut(frame)}).values[0]
-            blobs = outline_lesions(probability, self.bundle.traits["threshold"], area.box.shape, area.footprint)
+            blobs = outline_lesions(probability, threshold, area.box.shape, area.footprint, edge)
             lesions += [measure(blob, area, *given.spacing_in(scan, area)) for blob in blobs]
         return lesions
 
