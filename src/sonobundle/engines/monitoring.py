@@ -1,6 +1,7 @@
 """Trainer handlers that show how training goes: a progress bar and TensorBoard."""
 
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,14 @@ from tqdm import tqdm
 from sonobundle.engines.distributed import is_first
 from sonobundle.engines.schedule import Schedule
 from sonobundle.transforms.drawing import draw_outlines
+
+_report_thread_error = threading.excepthook
+
+
+def _unless_tensorboards(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard's thread would print a traceback on a full disk, although the next write raises its error anyway."""
+    if not type(failure.thread).__module__.startswith("tensorboard."):
+        _report_thread_error(failure)
 
 
 class ProgressBar:
@@ -62,6 +71,7 @@ class TensorBoard:
     def attach(self, trainer: Engine) -> None:
         if not is_first():
             return
+        threading.excepthook = _unless_tensorboards
         self.writer = SummaryWriter(str(self.folder))
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._log_step)
         trainer.add_event_handler(Events.COMPLETED, self.writer.close)
