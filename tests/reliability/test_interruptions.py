@@ -17,6 +17,7 @@ from sonobundle.engines.networks import load_state, save_state
 from sonobundle.parallel import in_parallel
 from sonobundle.retrieval import indexing
 from support.mishaps import command, signalled
+from support.reports import read_until_ctrl_c
 from support.studies import BREAST, files_in, read_rows, write_rows
 
 killed, interrupted = partial(signalled, SIGKILL), partial(signalled, SIGINT)
@@ -135,13 +136,8 @@ def test_ctrl_c_stops_with_one_line_and_nothing_half_written(cli, commands, tmp_
 
 
 def test_an_interrupted_index_keeps_its_cases_and_says_that_it_lacks_some(cli, commands, tmp_path, monkeypatch):
-    def read(path):
-        if path.name == "004.png":
-            raise KeyboardInterrupt
-        return sonobundle.read(path)
-
     with monkeypatch.context() as patch:
-        patch.setattr(indexing, "read", read)
+        patch.setattr(indexing, "read", read_until_ctrl_c("004.png"))
         assert cli(*commands["index"], "--out", tmp_path)[0] == 130
     assert "has not finished" in cli("search", tmp_path, "--text", "nodule")[2]
     assert "6 cases: 2 added" in cli(*commands["index"], "--out", tmp_path)[1]

@@ -12,7 +12,7 @@ import pytest
 
 import sonobundle
 from sonobundle.retrieval import indexing, store
-from support.reports import FINDINGS, RETRIEVAL, STORED
+from support.reports import FINDINGS, RETRIEVAL, STORED, read_until_ctrl_c
 from support.scan_files import write_dicom
 from support.studies import BREAST, python, read_mask, read_rows, write_rows
 
@@ -113,13 +113,8 @@ sonobundle.index({str(RUN)!r}, {str(data)!r}, {str(index)!r})"""
 
 
 def test_a_long_interrupted_index_keeps_what_it_had_done(cli, index, data, monkeypatch):
-    def read(path):
-        if path.name == "033.png":
-            raise KeyboardInterrupt
-        return sonobundle.read(path)
-
     with monkeypatch.context() as patch:
-        patch.setattr(indexing, "read", read)
+        patch.setattr(indexing, "read", read_until_ctrl_c("033.png"))
         patch.setattr(indexing, "_SAVE_EVERY_SECONDS", -1)
         assert cli("index", RUN, data, "--out", index)[0] == 130
     assert len(everything(index)) == 33

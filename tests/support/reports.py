@@ -5,6 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+import sonobundle
 from support.studies import draw_scan, write_rows
 
 RETRIEVAL = "thyroid_report_retrieval"
@@ -59,3 +60,14 @@ def write_reported_study(folder, patients=36, seed=0):
         cells = {"patient": f"subject{patient:03}", "report": f"{surname(patient)}: {english}", "chinese": chinese}
         rows.append({"image": name, "mask": f"masks/{patient:03}.png", "label": label, **cells})
     return write_rows(folder / "study.csv", rows)
+
+
+def read_until_ctrl_c(name):
+    """A `sonobundle.read` that is interrupted at the file of this name."""
+
+    def read(path):
+        if path.name == name:
+            raise KeyboardInterrupt
+        return sonobundle.read(path)
+
+    return read
