@@ -8,18 +8,17 @@ patients on one scanner, whose screens share text, scales and the shape of the f
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import cv2
 import numpy as np
 
 _SIDE = 96  # images are shrunk to the area of this square
 _KEYPOINTS = 150
-_NEIGHBOURS = 4  # for each keypoint, itself included
+_NEIGHBOURS = 9  # for each keypoint, itself included; those vote that are much nearer than the last
+_NEAR = 45  # so near that it votes in any case, as in a large group of copies
 _CHECKS = 16
-_CANDIDATES = 6  # for each image; larger groups of copies join up through their members
-_LEAST_VOTES = 3
-_LEAST_MIRROR_VOTES = 6  # higher, to spare the time of a rare case
+_CANDIDATES = 12  # for each image; larger groups of copies join up through their members
+_LEAST_VOTES = 2
 _LEAST_INLIERS = 8
 _LEAST_OVERLAP = 0.3
 _LEAST_AGREEMENT = 0.5
@@ -36,10 +35,8 @@ class Fingerprint:
     descriptors: np.ndarray  # uint8 (keypoints, 128)
 
     def mirrored(self) -> "Fingerprint":
-        """That of the mirror image. A descriptor is a 4 x 4 grid of histograms over 8 directions, so it just flips."""
         points = self.points * np.float32([-1, 1]) + np.float32([self.thumbnail.shape[1] - 1, 0])
-        descriptors = self.descriptors.reshape(-1, 4, 4, 8)[:, ::-1, :, -np.arange(8)]
-        return Fingerprint(cv2.flip(self.thumbnail, 1), points, descriptors.reshape(-1, 128))
+        return Fingerprint(cv2.flip(self.thumbnail, 1), points, _flipped(self.descriptors))
 
 
 def fingerprint(grey: np.ndarray) -> Fingerprint:
@@ -96,21 +93,45 @@ def _candidates(prints: Sequence[Fingerprint]) -> Iterator[tuple[int, int, bool]
     if np.count_nonzero(counts) < 2 or sum(counts) < 2 * _LEAST_INLIERS:
         return
     owners = np.repeat(np.arange(len(prints)), counts)
-    # The search tree works on the main axes of the descriptors, which is faster and takes a quarter of the memory.
-    sample = np.concatenate([one.descriptors for one in prints])[:: 1 + len(owners) // 10_000].astype(np.float32)
-    axes = np.linalg.eigh(np.cov(sample, rowvar=False))[1][:, -32:].astype(np.float32)
-    reduced = np.concatenate([one.descriptors @ axes for one in prints])
+    keys, flipped = _search_keys(prints)
     cv2.setRNGSeed(0)  # the tree is randomised, and splits must not be
-    tree = cv2.flann.Index(reduced, {"algorithm": _KD_TREE, "trees": 1})
-    for (image, one), mirror in product(enumerate(prints), (False, True)):
-        if len(one.points):
-            sought = (one.mirrored() if mirror else one).descriptors @ axes
-            found, _ = tree.knnSearch(sought, _NEIGHBOURS, params={"checks": _CHECKS})
-            votes = Counter(owners[np.unique(found)].tolist())
-            del votes[image]
-            for other, count in votes.most_common(_CANDIDATES):
-                if count >= (_LEAST_MIRROR_VOTES if mirror else _LEAST_VOTES):
+    tree = cv2.flann.Index(keys, {"algorithm": _KD_TREE, "trees": 1})
+    for image, own in enumerate(np.split(np.arange(len(keys)), np.cumsum(counts)[:-1])):
+        if len(own):
+            found, squares = tree.knnSearch(keys[own], _NEIGHBOURS, params={"checks": _CHECKS})
+            telling = (squares < np.maximum(squares[:, -1:] / 2, _NEAR**2)) & (owners[found] != image)
+            matches, first = np.unique(found[telling], return_index=True)
+            mirrored = (flipped[found] != flipped[own, None])[telling][first]
+            votes = Counter(zip(owners[matches].tolist(), mirrored.tolist(), strict=True))
+            for (other, mirror), count in votes.most_common(_CANDIDATES):
+                if count >= _LEAST_VOTES:
                     yield min(image, other), max(image, other), mirror
+
+
+def _search_keys(prints: Sequence[Fingerprint]) -> tuple[np.ndarray, np.ndarray]:
+    """A short key for each keypoint, and whether it was flipped for that.
+
+    Of a descriptor and its mirror image, the same one always makes the key, so one search finds mirrored copies too.
+    The key is its main components, which are faster to search and take a quarter of the memory.
+    """
+
+    def main_axes(rows: np.ndarray, count: int) -> np.ndarray:
+        return np.linalg.eigh(np.cov(rows, rowvar=False))[1][:, -count:].astype(np.float32)
+
+    def one_handed(descriptors: np.ndarray) -> np.ndarray:
+        return np.where(descriptors @ handedness < 0, _flipped(descriptors), descriptors)
+
+    sample = np.concatenate([one.descriptors for one in prints])
+    sample = sample[:: 1 + len(sample) // 10_000].astype(np.float32)
+    handedness = main_axes(sample - _flipped(sample), 1)
+    axes = main_axes(one_handed(sample), 32)
+    keys = np.concatenate([one_handed(one.descriptors) @ axes for one in prints])
+    return keys, np.concatenate([one.descriptors @ handedness[:, 0] < 0 for one in prints])
+
+
+def _flipped(descriptors: np.ndarray) -> np.ndarray:
+    """Those of the mirror image. A descriptor is a 4 x 4 grid of histograms over 8 directions."""
+    return descriptors.reshape(-1, 4, 4, 8)[:, ::-1, :, -np.arange(8)].reshape(-1, 128)
 
 
 def _agreement(first: Fingerprint, second: Fingerprint) -> float:

@@ -37,9 +37,13 @@ def build_report(
     observer = sr.ObserverContext(sr.CodedConcept.from_code(codes.DEVICE), device)
     context = sr.ObservationContext(observer_device_context=observer)
     root = sr.MeasurementReport(context, codes.ULTRASOUND, groups)[0]
-    root.ContentSequence.append(sr.TextContentItem(codes.COMMENT, NOTICE, sr.RelationshipTypeValues.CONTAINS))
+    notice = sr.TextContentItem(codes.COMMENT, NOTICE, sr.RelationshipTypeValues.CONTAINS)
+    # highdicom would copy the tree and search it three times, which takes longer than building it. So it joins last.
+    content, root.ContentSequence = [*root.ContentSequence, notice], []
     scheme = hd.coding_schemes.CodingSchemeIdentificationItem(codes.SCHEME, name="Terms of sonobundle")
-    return sr.ComprehensiveSR([source.dataset], root, is_complete=True, coding_schemes=[scheme], **series)
+    report = sr.ComprehensiveSR([source.dataset], root, is_complete=True, coding_schemes=[scheme], **series)
+    report.ContentSequence = content
+    return report
 
 
 def _lesion_group(

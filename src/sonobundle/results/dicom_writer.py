@@ -1,5 +1,6 @@
 """Writing a scan's DICOM results into its study. Importing this costs highdicom's start."""
 
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from sonobundle.scans.scan import Scan
 
 # The file's suffix, with the series' number and description.
 _KINDS = {"seg": (9001, "outlines"), "sr": (9002, "report"), "sc": (9003, "overlays")}
+# highdicom is pure Python, so threads gain nothing in it. Each would load its own 130 MB copy of the standard's tables.
+_BUILDING = threading.Lock()
 
 
 class DicomWriter:
@@ -36,13 +39,19 @@ class DicomWriter:
 
     def write(self, folder: Path, stem: str, number: int, result: Result) -> list[Path]:
         """Write the objects of one scan, as instance `number` of their series. Called from several threads at once."""
-        source, objects = SourceImage(result.scan), dict[str, Dataset]()
+        source = SourceImage(result.scan)
+        with _BUILDING:
+            objects = self._build(result, source, number)
+        return [_save(folder / f"{stem}.{kind}.dcm", dataset, source) for kind, dataset in objects.items()]
+
+    def _build(self, result: Result, source: SourceImage, number: int) -> dict[str, Dataset]:
+        objects = {}
         if result.lesions:
             objects["seg"] = build_segmentation(result, source, self.origin, **self._series("seg", number, source))
         segments = objects["seg"].SegmentSequence if objects else []
         objects["sr"] = build_report(result, source, self.origin, segments, **self._series("sr", number, source))
         objects["sc"] = build_capture(result, source, self.origin, **self._series("sc", number, source))
-        return [_save(folder / f"{stem}.{kind}.dcm", dataset, source) for kind, dataset in objects.items()]
+        return objects
 
     def _series(self, kind: str, number: int, source: SourceImage) -> dict[str, Any]:
         model, (series_number, content) = self.origin.model, _KINDS[kind]
