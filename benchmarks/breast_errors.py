@@ -11,6 +11,8 @@ import math
 import tempfile
 from pathlib import Path
 
+from figures import cell
+
 import sonobundle
 from sonobundle.data.masks import read_mask
 from sonobundle.data.sources import load_cases
@@ -34,7 +36,7 @@ def lesion_rows(model, manifest):
 def print_row(title, rows):
     dice, missed = [float(row["dice"]) for row in rows], [row["missed"] == "True" for row in rows]
     figures = estimate({".3f": mean_of(dice), ".1%": mean_of(missed, Share)}, [row["patient"] for row in rows])
-    cells = [f"{of['value']:{form}} ({of['ci95'][0]:{form}} to {of['ci95'][1]:{form}})" for form, of in figures.items()]
+    cells = [cell(figure, form) for form, figure in figures.items()]
     print("|", " | ".join([title, str(len(rows)), *cells]), "|")
 
 

@@ -11,6 +11,7 @@ import random
 from dataclasses import replace
 
 import cv2
+from figures import cell
 from options import chosen_tasks
 from simulated_pairs import write_pairs
 
@@ -36,7 +37,7 @@ def row(title, keys, bundle, data, out, settings, **options):
             print(f"| {title} | its weights could not be downloaded |", flush=True)
             return
     metrics = json.loads((out / "metrics.json").read_text())
-    cells = ["{:.2f} ({:.2f} to {:.2f})".format(metrics[key]["value"], *metrics[key]["ci95"]) for key in keys]
+    cells = [cell(metrics[key], ".2f") for key in keys]
     print("|", " | ".join([title, *cells]), "|", flush=True)
 
 

@@ -30,8 +30,8 @@ NODES, LUNG = "lymph_node_classification", "neonatal_lung_classification"
 DIAGNOSIS, RETRIEVAL = "breast_contrastive_diagnosis", "thyroid_report_retrieval"
 JOBS = {BREAST: "segmenter", NODE_OUTLINES: "node segmenter", NODES: "classifier", LUNG: "lung classifier"}
 JOBS |= {DIAGNOSIS: "diagnosis", RETRIEVAL: "retrieval"}
-# How often the network sees a scan: with and without its outline, or with and without its mask's help.
-PASSES = {("predict", NODES): 2, ("evaluate", NODES): 2, ("evaluate", RETRIEVAL): 2}
+# How often the network sees a scan: with and without its outline or its mask's help, or also rotated for the t-SNE.
+PASSES = {("predict", NODES): 2, ("evaluate", NODES): 2, ("evaluate", RETRIEVAL): 2, ("evaluate", DIAGNOSIS): 2}
 
 USUAL, USUAL_CLIPS, FRAMES = 100, 16, 24
 LARGE_PREDICTION, LARGE_TRAINING = 5000, 10_000
@@ -65,7 +65,7 @@ def model_of(bench, bundle):
 
 
 def checking_work(bench, data):
-    return bench.floor("decoding", data.scans, data.masks) + bench.floor("keypoints", data.count)
+    return bench.floor("decoding", data.scans, data.masks) + bench.floor("keypoints", data.scans)
 
 
 def predicting_work(bench, model, data, out=None, passes=1, masks=False, network="inference"):
@@ -206,7 +206,7 @@ def label(bench):
     (run,) = studies.glob("sonobundle-label/runs/*/0*")
     outlining, saving = predicting_work(bench, BREAST, data), bench.floor("writing", studies / "labels")
     floors = {
-        "Start, and rank by uncertainty": (start_up((*RUNNING, "monailabel.app")), outlining),
+        "Start, and rank by uncertainty": (start_up((*RUNNING, "sonobundle.deploy.label.workarounds")), outlining),
         "Outline each scan": (0, outlining + saving),
         "Save each label": (0, bench.floor("decoding", data.scans, data.masks) + saving),
         "`train` segmenter": (0, training_work(bench, BREAST, data._replace(held_out=data.count // 5), run)),

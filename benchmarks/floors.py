@@ -14,12 +14,18 @@ import cv2
 import numpy as np
 import pydicom
 from pydicom.encaps import generate_frames
+from threadpoolctl import threadpool_limits
 
 from sonobundle.bundles.catalog import GRAPH, open_trained
+from sonobundle.data.duplicates import shrink
 from sonobundle.files import read_json
 from sonobundle.inference.runtime import open_session
+from sonobundle.scans.reader import read
+from sonobundle.transforms.preparation import to_grey
 
 _SAMPLE = 6  # files of each kind
+
+cv2.setNumThreads(0)  # A thread that spins while it waits would raise the floor.
 
 
 def _cpu_seconds(call):
@@ -107,10 +113,15 @@ def inference(model, images):
     return loading + images * each
 
 
-def keypoints(images):
-    """The search for copies has SIFT in place of a network."""
-    thumbnail = cv2.resize(np.random.default_rng(0).integers(256, size=(50, 20), dtype=np.uint8), (110, 84))
-    return images * _warm(partial(cv2.SIFT.create(150, contrastThreshold=0.005).detectAndCompute, thumbnail, None))
+def keypoints(scans):
+    """The search for copies has SIFT, on a thumbnail of each scan, in place of a network."""
+
+    def seconds_of(file):
+        scan = read(file)
+        thumbnail = shrink(to_grey(scan.areas[0].cut(scan.frame(0))))
+        return _warm(partial(cv2.SIFT.create(150, contrastThreshold=0.005).detectAndCompute, thumbnail, None))
+
+    return _over_files([scans], seconds_of)
 
 
 def _blueprint(model):
@@ -134,7 +145,7 @@ def torch_inference(model, images):
 
     definition, shape = _blueprint(model)
     network, building = _built(definition)
-    with torch.inference_mode():
+    with torch.inference_mode(), threadpool_limits(1):
         return building + images * _warm(partial(network, torch.ones(1, *shape)))
 
 

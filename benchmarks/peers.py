@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import peers_files
+from figures import cell
 from matplotlib.figure import Figure
 from processes import SONOBUNDLE, STOCK_UNET, measure
 
@@ -120,10 +121,6 @@ def time_single_files(shipped, stock, image, scratch):
         print(f"- {contestant.title}, one DICOM file, median of 5: {seconds:.2f} s, {runs[0].peak_mb:.0f} MB")
     clip = measure(*shipped.predict(peers_files.write_clip(image, scratch / "clip.mp4", CLIP_FRAMES), scratch / "clip"))
     print(f"- {shipped.title}, a 640 x 480 clip: {CLIP_FRAMES / clip.seconds:.0f} frames a second")
-
-
-def cell(figure, form=".3f"):
-    return f"{figure['value']:{form}} ({figure['ci95'][0]:{form}} to {figure['ci95'][1]:{form}})"
 
 
 def print_table(contestants, figures, paces, sources):

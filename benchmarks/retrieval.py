@@ -11,6 +11,8 @@ import json
 import time
 from pathlib import Path
 
+from figures import cell
+
 import sonobundle
 from sonobundle.bundles.catalog import open_bundle
 from sonobundle.data.splits import plan_splits
@@ -54,7 +56,7 @@ def rows():
 
 def print_row(title, metrics, prefix=""):
     cells = [f"{metrics[prefix + key]['value']:.3f}" if prefix + key in metrics else "" for key in KEYS]
-    cells[KEYS.index("map")] += " ({:.3f} to {:.3f})".format(*metrics[prefix + "map"]["ci95"])
+    cells[KEYS.index("map")] = cell(metrics[prefix + "map"])
     print("|", " | ".join([title, *cells]), "|", flush=True)
 
 

@@ -31,6 +31,18 @@ def split_blobs(mask: np.ndarray) -> Iterator[Blob]:
         yield Blob(box.shifted(top, left), labels[box.slices] == label)
 
 
+def outline_level(probability: np.ndarray, threshold: float, edge: float | None) -> float | None:
+    """Where outlines run in a network's map. None unless its peak passes `threshold`.
+
+    With `edge`, they run at that share of the peak: on another scanner a network is less sure, and the threshold would
+    cut out only a fragment.
+    """
+    peak = probability.max()
+    if peak <= threshold:
+        return None
+    return edge * peak if edge else threshold
+
+
 def outline_lesions(
     probability: np.ndarray,
     threshold: float,
@@ -38,15 +50,10 @@ def outline_lesions(
     footprint: np.ndarray | None = None,
     edge: float | None = None,
 ) -> list[Blob]:
-    """The lesions of a network's map at the scan's own `shape`, without holes, specks or half-hearted extras.
-
-    There are none unless the map's peak passes `threshold`. With `edge`, outlines run at that share of the peak: on
-    another scanner a network is less sure, and the threshold would cut out only a fragment.
-    """
-    peak = probability.max()
-    if peak <= threshold:
+    """The lesions of a network's map at the scan's own `shape`, without holes, specks or half-hearted extras."""
+    level = outline_level(probability, threshold, edge)
+    if level is None:
         return []
-    level = edge * peak if edge else threshold
     enlarged = cv2.resize(probability, shape[::-1], interpolation=cv2.INTER_LINEAR)
     contours, _ = cv2.findContours((enlarged > level).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     filled = np.zeros(shape, np.uint8)

@@ -130,6 +130,14 @@ def test_a_clip_gives_a_mask_per_frame_a_video_and_its_key_frame(tmp_path, nodul
         assert sum(1 for _ in video.decode()) == 8
 
 
+@pytest.mark.parametrize(("milliseconds", "rate"), [(40, 25), (0.0333, 600), (1e6, 1)])
+def test_any_frame_time_gives_a_video(tmp_path, nodule, model, milliseconds, rate):
+    clip = write_dicom(tmp_path / "clip.dcm", np.stack([nodule[0]] * 3), FrameTime=milliseconds)
+    (row,) = sonobundle.predict(model, clip, tmp_path / "out")
+    with av.open(tmp_path / "out" / row["overlay"]) as video:
+        assert video.streams.video[0].average_rate == rate
+
+
 def test_no_lesion_is_an_answer(tmp_path, nodule, model):
     cv2.imwrite(str(tmp_path / "normal.png"), np.pad(nodule[0][:, :100], ((0, 0), (0, 400)), "symmetric"))
     (row,) = sonobundle.predict(model, tmp_path / "normal.png", tmp_path / "out")

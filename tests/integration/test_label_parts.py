@@ -183,3 +183,8 @@ def test_a_vague_outline_is_less_certain_than_a_sharp_one_or_none():
     sharp = np.pad(np.ones((20, 30)), 30)
     losses = [expected_dice_loss(each, 0.5) for each in (sharp, sharp * 0, cv2.blur(sharp, (9, 9)), sharp * 0.45)]
     assert losses[0] == losses[1] == 0 < losses[2] < losses[3] < 1
+
+
+def test_the_doubt_is_about_the_outline_that_the_user_gets():
+    faint = np.pad(np.pad([[0.6]], 10, constant_values=0.3), 30)
+    assert expected_dice_loss(faint, 0.5, edge=0.4) == expected_dice_loss(faint, 0.24) != expected_dice_loss(faint, 0.5)

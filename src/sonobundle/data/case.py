@@ -55,6 +55,11 @@ class Case:
         )
 
     @property
+    def bitmaps(self) -> bytes:
+        """What a digest of the outlines needs besides their `repr`."""
+        return b"".join(outline.png for outline in self.outlines)
+
+    @property
     def normal(self) -> bool:
         return self.label in NORMAL_LABELS
 

@@ -2,6 +2,8 @@
 
 import sys
 import threading
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +17,11 @@ from sonobundle.engines.distributed import is_first
 from sonobundle.engines.schedule import Schedule
 from sonobundle.transforms.drawing import draw_outlines
 
-_report_thread_error = threading.excepthook
 
-
-def _unless_tensorboards(failure: threading.ExceptHookArgs) -> None:
+def _unless_tensorboards(report: Callable[[threading.ExceptHookArgs], Any], failure: threading.ExceptHookArgs) -> None:
     """TensorBoard's thread would print a traceback on a full disk, although the next write raises its error anyway."""
     if not type(failure.thread).__module__.startswith("tensorboard."):
-        _report_thread_error(failure)
+        report(failure)
 
 
 class ProgressBar:
@@ -71,12 +71,17 @@ class TensorBoard:
     def attach(self, trainer: Engine) -> None:
         if not is_first():
             return
-        threading.excepthook = _unless_tensorboards
+        self.earlier_hook = threading.excepthook
+        threading.excepthook = partial(_unless_tensorboards, self.earlier_hook)
         self.writer = SummaryWriter(str(self.folder))
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._log_step)
-        trainer.add_event_handler(Events.COMPLETED, self.writer.close)
+        trainer.add_event_handler(Events.COMPLETED, self._close)
         self.evaluator.add_event_handler(Events.ITERATION_COMPLETED, self._log_pictures)
         self.evaluator.add_event_handler(Events.COMPLETED, self._log_scores)
+
+    def _close(self) -> None:
+        self.writer.close()
+        threading.excepthook = self.earlier_hook
 
     def _log_step(self, trainer: Any) -> None:
         if self.schedule.steps % 10 == 1:

@@ -19,6 +19,7 @@ from sonobundle.transforms.drawing import draw_outlines, line_width, to_rgb
 _CALIPER_YELLOW = (255, 220, 60)
 _GLOW_ORANGE = np.array([255, 140, 0], np.uint8)
 _THUMBNAIL_SIDE = 440
+_FASTEST_VIDEO = 600  # frames a second: in hundredths, the rate must fit the encoder's 16 bits
 
 
 def key_picture(result: Result, expert: np.ndarray | None = None) -> np.ndarray:
@@ -57,7 +58,8 @@ def write_overlay_video(path: Path, result: Result) -> None:
     scan = result.scan
     with atomic(path) as partial, av.open(str(partial), "w") as video:
         # MPEG-4 part 2 is FFmpeg's own encoder; its H.264 encoder is under the GPL.
-        stream = video.add_stream("mpeg4", rate=Fraction(scan.frame_rate or 15).limit_denominator(100) or 1)
+        rate = Fraction(min(scan.frame_rate or 15, _FASTEST_VIDEO)).limit_denominator(100)
+        stream = video.add_stream("mpeg4", rate=rate or 1)
         codec = stream.codec_context
         codec.width, codec.height = scan.columns + scan.columns % 2, scan.rows + scan.rows % 2
         codec.qmin = codec.qmax = 4

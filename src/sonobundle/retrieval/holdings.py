@@ -13,7 +13,7 @@ from sonobundle.retrieval.store import HEADER, Indexed, Store, remove_other_gene
 
 def entry_of(case: Case, with_masks: bool) -> dict[str, Any]:
     """All that is known of a case without opening its files."""
-    outlines = repr(case.outlines).encode() + b"".join(outline.png for outline in case.outlines)
+    outlines = repr(case.outlines).encode() + case.bitmaps
     drawn = [zlib.crc32(outlines), *map(_stamp, case.masks)] if with_masks else []
     return {
         "image": case.name,

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,9 +51,6 @@ class Scan:
     patient_id: str | None = field(default=None, repr=False)
     header: Dataset | None = field(default=None, repr=False)
     affine: np.ndarray | None = field(default=None, repr=False)
-    # Not functools.cached_property: on Python 3.11 its lock makes threads wait for each other's scans.
-    _pixels: np.ndarray | None = field(default=None, init=False, repr=False)
-    _areas: tuple[ScanArea, ...] | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         check_size(self._name, self.frames, self.rows, self.columns)
@@ -76,7 +73,7 @@ class Scan:
 
     def iter_frames(self, wanted: slice = ALL) -> Iterator[np.ndarray]:
         """Stream uint8 (rows, columns, 1 or 3) frames: all, or a forward slice. Copy one before drawing on it."""
-        if self.frames == 1 or self._pixels is not None:
+        if self.frames == 1 or "pixels" in vars(self):
             yield from self.pixels[wanted]
         else:
             yield from self._checked_frames(wanted)
@@ -87,23 +84,20 @@ class Scan:
     def showing(self, *areas: ScanArea) -> Scan:
         """The same scan, of which only these areas count."""
         scan = copy(self)
-        scan._areas = areas
+        scan.areas = areas
         return scan
 
-    @property
+    @cached_property
     def pixels(self) -> np.ndarray:
         """All frames at once, as read-only uint8 (frames, rows, columns, 1 or 3)."""
-        if self._pixels is None:
-            self._pixels = np.stack(list(self._checked_frames(ALL)))
-            self._pixels.flags.writeable = False
-        return self._pixels
+        pixels = np.stack(list(self._checked_frames(ALL)))
+        pixels.flags.writeable = False
+        return pixels
 
-    @property
+    @cached_property
     def areas(self) -> tuple[ScanArea, ...]:
         """The parts of the screen that show 2D tissue, the same for every frame."""
-        if self._areas is None:
-            self._areas = find_areas(self)
-        return self._areas
+        return find_areas(self)
 
     @property
     def _name(self) -> Path | str:

@@ -20,7 +20,7 @@ def identify(
     for part, case in cases:
         content = (pixel_digests[case.image], case.label, case.report, case.outlines)
         files = b"".join(file.read_bytes() for file in filter(None, (*case.masks, case.elastogram)))
-        files += b"".join(outline.png for outline in case.outlines)  # which their `repr` leaves out
+        files += case.bitmaps
         whole.update(repr((part, *content)).encode() + files)
         each[case.name] = zlib.crc32(repr(content).encode() + files)
     return {"format_version": FORMAT_VERSION, "data": whole.hexdigest(), "cases": each, "settings": settings}
