@@ -98,7 +98,8 @@ def _candidates(prints: Sequence[Fingerprint]) -> Iterator[tuple[int, int, bool]
     tree = cv2.flann.Index(keys, {"algorithm": _KD_TREE, "trees": 1})
     for image, own in enumerate(np.split(np.arange(len(keys)), np.cumsum(counts)[:-1])):
         if len(own):
-            found, squares = map(np.array, tree.knnSearch(keys[own], _NEIGHBOURS, params={"checks": _CHECKS}))
+            nearest, squares = tree.knnSearch(keys[own], _NEIGHBOURS, params={"checks": _CHECKS})
+            found = nearest.astype(int)
             telling = (squares < np.maximum(squares[:, -1:] / 2, _NEAR**2)) & (owners[found] != image)
             matches, first = np.unique(found[telling], return_index=True)
             mirrored = (flipped[found] != flipped[own, None])[telling][first]
