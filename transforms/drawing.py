@@ -1,5 +1,7 @@
 """Outlines on pictures."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -12,7 +14,7 @@ def to_rgb(pixels: np.ndarray) -> np.ndarray:
 
 
 def line_width(picture: np.ndarray) -> int:
-    return max(1, round(max(picture.shape[:2]) / 350))
+    return math.ceil(max(picture.shape[:2]) / 400)
 
 
 def draw_outlines(pixels: np.ndarray, ours: np.ndarray | None = None, expert: np.ndarray | None = None) -> np.ndarray:

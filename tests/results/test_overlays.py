@@ -13,3 +13,8 @@ def test_attention_tints_the_scan_where_the_network_looked_and_nothing_beside_it
     np.testing.assert_allclose(picture[40, 12], (178, 120, 50), atol=1)
     assert picture[40, 68].tolist() == [100] * 3
     assert not picture[:20, :20].any()
+
+
+def test_even_attention_does_not_hide_the_scan():
+    scan = Scan.from_array(np.full((60, 80), 100, np.uint8))
+    assert (key_picture(Result(scan, attention=[np.ones((4, 4))])) == 100).all()

@@ -38,6 +38,8 @@ def test_a_run_learns_and_reports_itself_beside_cca_and_chance(run):
     assert metrics["map"]["value"] > 0.9 > 0.7 > metrics["chance_map"]["value"]
     assert metrics["cca_map"]["value"] > metrics["chance_map"]["value"]
     assert {"map_image_to_text", "map_text_to_image", "recall_at_1", "recall_at_5", "recall_at_10"} <= metrics.keys()
+    perfect = metrics["recall_at_10"]
+    assert perfect["ci95"][0] < perfect["value"] == 1
     assert f"| mAP | {metrics['map']['value']:.3f}" in (run / "docs/README.md").read_text()
     logged = EventAccumulator(str(run / "private/tensorboard")).Reload().Tags()["scalars"]
     assert {"train_loss", "semantic_loss", "inter_discriminator_loss", "val_map"} <= set(logged)

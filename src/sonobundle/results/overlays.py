@@ -81,8 +81,9 @@ def _with_calipers(picture: np.ndarray, lesions: list[Lesion]) -> np.ndarray:
 
 
 def _glow(pixels: np.ndarray, attention: np.ndarray, footprint: np.ndarray | None) -> None:
-    """Tint an area's pixels in place."""
-    weight = 0.5 * cv2.resize(np.float32(attention), pixels.shape[1::-1], interpolation=cv2.INTER_CUBIC).clip(0, 1)
+    """Tint an area's pixels in place. The place that got the least attention stays clear."""
+    heat = np.float32((attention - attention.min()) / max(np.ptp(attention), 1e-6))
+    weight = 0.5 * cv2.resize(heat, pixels.shape[1::-1], interpolation=cv2.INTER_CUBIC).clip(0, 1)
     if footprint is not None:
         weight *= footprint
     orange = np.tile(_GLOW_ORANGE, (1, pixels.shape[1], 1)).repeat(len(pixels), 0)

@@ -10,7 +10,7 @@ from sonobundle.data.cells import fold_text
 from sonobundle.data.given import Given
 from sonobundle.data.problems import counted
 from sonobundle.data.sources import Source
-from sonobundle.evaluation.bootstrap import Metrics, estimate, mean_of
+from sonobundle.evaluation.bootstrap import Metrics, Ratio, Share, estimate, mean_of
 from sonobundle.evaluation.evaluate import Evaluation
 from sonobundle.evaluation.scoring import Scored, Scorer
 from sonobundle.inference.model import Model
@@ -29,6 +29,7 @@ _KEYS = [
     *(f"{system}{measure}" for measure in MEASURES[1:] for system in _SYSTEMS),
     *(f"{measure}{direction}" for direction in _DIRECTIONS for measure in MEASURES[1:]),
 ]
+_RECALLS = ("recall", "cca_recall")
 _QUOTED = 200  # characters of a report in a caption
 
 logger = logging.getLogger("sonobundle")
@@ -80,7 +81,8 @@ class RetrievalScorer(Scorer):
 
     def metrics(self, scored: list[Scored]) -> Metrics:
         values = {key: [each.row[key] for each in scored] for key in _KEYS}
-        figures = estimate({key: mean_of(values[key]) for key in _KEYS}, [each.case.patient for each in scored])
+        means = {key: mean_of(values[key], Share if key.startswith(_RECALLS) else Ratio) for key in _KEYS}
+        figures = estimate(means, [each.case.patient for each in scored])
         return {key: figure | {"n": len(scored) - values[key].count(None)} for key, figure in figures.items()}
 
     def plots(self, scored: list[Scored]) -> list[str]:
