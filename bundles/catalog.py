@@ -1,8 +1,10 @@
 """Finding bundles, shipped or trained, and reading what they say of themselves."""
 
+import csv
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ METADATA = Path("configs/metadata.json")
 WEIGHTS = Path("models/model.pt")
 GRAPH = Path("models/model.onnx")
 TRAINED_ON = Path("models/trained_on.json")
+SPLIT = Path("private/split.csv")
 BANK = Path("models/neighbours.npz")
 BANK_CASES = Path("private/neighbours/cases.json")  # beside it, a picture for each
 
@@ -69,6 +72,7 @@ class Bundle:
         return {
             "name": self.name,
             "version": self.metadata["version"],
+            "run": None if (folder := self.root.absolute().name) == self.name else folder,
             "threshold": self.traits["threshold"],
             "classes": self.classes,
             "votes": self.votes,
@@ -85,6 +89,14 @@ class Bundle:
     def trained_on(self) -> dict[str, list[str]]:
         """Pixel digests of the images that shaped the model, under `train` and `val`."""
         return read_json(self.root / TRAINED_ON)
+
+    def patients(self) -> set[str]:
+        """The ids of the patients that shaped the model, as far as its private folder is there to tell."""
+        found: set[str] = set()
+        for path in (*self.root.glob(SPLIT.as_posix()), *self.root.glob(f"private/folds/*/{SPLIT.as_posix()}")):
+            with path.open(encoding="utf-8", errors="replace", newline="") as file:
+                found |= {row.get("patient") or "" for row in csv.DictReader(file) if row.get("split") != "test"}
+        return found
 
 
 def digests_behind(bundles: Sequence[Bundle]) -> dict[str, set[str]]:
@@ -104,7 +116,12 @@ def open_bundle(name: str | Path) -> Bundle:
     if root is None:
         if (Path(name) / "private").is_dir():
             raise InputError(f"{name}: this run has not finished. Repeat its train command to resume it.")
-        raise InputError(f"{name}: neither a trained run nor a bundle. Name a run's folder or {', '.join(shipped)}.")
+        remedy = f"Name a run's folder or {', '.join(shipped)}."
+        if Path(name).exists():
+            remedy = f"The model comes first, and then the data. {remedy}"
+        elif close := get_close_matches(str(name), shipped, 1):
+            remedy = f"Did you mean {close[0]}? `sonobundle list` shows them all."
+        raise InputError(f"{name}: neither a trained run nor a bundle. {remedy}")
     try:
         bundle = Bundle(root, read_json(root / METADATA))
         version = bundle.traits["format_version"]

@@ -163,3 +163,42 @@ def test_a_slicer_segmentation_is_a_mask(clinic):
     clinic.dicom("a.dcm", 0, "A")
     SimpleITK.WriteImage(SimpleITK.GetImageFromArray(clinic.lesion()[None].view(np.uint8)), clinic.path("a.seg.nrrd"))
     assert [lesion_pixels(case) for case in load_cases(clinic.root)] == [clinic.lesion().sum()]
+
+
+def outlined_export(clinic, stem, seed):
+    clinic.dicom(stem, seed, f"P{seed}")
+    outline(clinic, f"{stem}.json", clinic.scan(f"{stem}.png", seed))
+
+
+@pytest.mark.parametrize("folder", ["Doe_{letter}", "P00{number}", "BR-2026-00{number}"])
+@pytest.mark.parametrize("normals", [0, 2])
+def test_patient_folders_beside_normal_are_no_classes(clinic, folder, normals):
+    for seed, letter in enumerate("abcdefgh"):
+        outlined_export(clinic, folder.format(letter=letter, number=seed) + "/IM0001", seed)
+    for seed in range(10, 10 + normals):
+        clinic.dicom(f"normal/IM{seed}", seed, f"P{seed}")
+    report = check(clinic.root)
+    assert (report.to_json()["labels"], report.problems) == ({"normal": 2} if normals else {}, [])
+    splits = plan_splits(clinic.root, "mask").partition()
+    assert [sum(not case.normal for case in part) for part in (splits.train, splits.val, splits.test)] == [5, 1, 2]
+
+
+def test_unfamiliar_classes_beside_normal_stay_classes(clinic):
+    for seed, name in enumerate(["normal", "rds", "ttn"] * 2):
+        clinic.dicom(f"{name}/{seed}.dcm", seed, f"P{seed}")
+    assert check(clinic.root).to_json()["labels"] == {"normal": 2, "rds": 2, "ttn": 2}
+
+
+def test_a_listed_export_has_the_patient_of_its_dicom_file(clinic):
+    for stem in ("a", "b"):
+        outlined_export(clinic, stem, 7)
+    listing = read_sources(clinic.manifest([{"image": f"{stem}.png", "mask": f"{stem}.json"} for stem in "ab"]))
+    assert [case.patient for case in listing.cases] == ["P7", "P7"]
+    assert [problem.kind for problem in listing.problems] == ["listed_export"]
+
+
+def test_a_prediction_counts_an_outlined_export_and_its_original_once(clinic):
+    outlined_export(clinic, "a", 0)
+    clinic.dicom("b", 1, "P1")
+    clinic.scan("b.png", 2)
+    assert [case.name for case in list_inputs(clinic.root)] == ["a", "b", "b.png"]

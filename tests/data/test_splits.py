@@ -157,3 +157,15 @@ def test_dealing_keeps_groups_whole_and_spreads_every_class(patients, shares, se
     for label, number in Counter(label for label, _ in patients).items():
         if number >= len(shares):
             assert all(label in {strata[index] for index in part} for part in dealt)
+
+
+def test_labels_of_single_patients_do_not_starve_a_segmenters_test_split(clinic):
+    splits = plan_splits(clinic.manifest(clinic.rows(20, label=lambda index: f"remark {index}")), "mask").partition()
+    assert [len(part) for part in (splits.train, splits.val, splits.test)] == [14, 2, 4]
+
+
+def test_a_validation_split_without_a_lesion_gets_a_warning(clinic):
+    rows = clinic.rows(3, split=lambda index: ("train", "val", "test")[index], label=lambda index: "benign")
+    rows[1] |= {"mask": "", "label": "normal"}
+    (note,) = plan_splits(clinic.manifest(rows), "mask").notes
+    assert "no image in val has a lesion" in note

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from sonobundle.bundles.catalog import open_bundle
+from sonobundle.data.sources import load_cases
 from sonobundle.files import read_json, write_json
 from support.docs import blocks_in, commands_in
 from support.scan_files import write_dicom
@@ -46,12 +47,19 @@ def write_outlined_dicom(folder, patients, seed):
         write_json(scan.with_suffix(".json"), {"shapes": shapes, "imagePath": f"IM{number}.png", "imageData": None})
 
 
+def test_the_exported_pictures_count_as_their_dicom_files(follow, nodule):
+    write_dicom(Path("study/Doe/IM1.dcm"), nodule[0], 0.08)
+    exec(blocks_in("docs/data.md", "python")[0])
+    assert Path("study/Doe/IM1.png").exists()
+    assert [case.name for case in load_cases("study")] == ["Doe/IM1.dcm"]
+
+
 def test_the_readme_leads_from_dicom_and_labelme_to_a_package(follow, cli, nodule, monkeypatch):
     write_dicom(Path("scans/IM1"), nodule[0], 0.08)
     write_outlined_dicom("study", 5, seed=0)
     write_dicom(Path("study/normal/IM99.dcm"), draw_scan(np.random.default_rng(2), "normal")[0], PatientID="study9")
     write_outlined_dicom("other_patients", 2, seed=1)
-    assert follow("README.md") == ["predict", "check", "train", "evaluate", "package"]
+    assert follow("README.md") == ["predict", "check", "train", "evaluate", "evaluate", "package"]
 
     assert float(read_rows(Path("out/scans/results.csv"))[0]["long_axis_mm"]) == pytest.approx(14, abs=1)
     split = read_rows(Path("runs/mine/private/split.csv"))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import sonobundle
-from support.studies import BREAST, SHARED, needs_shared, read_rows, write_rows
+from support.studies import BREAST, SHARED, needs_shared, read_rows, write_rows, write_study
 
 
 def test_each_figure_counts_the_right_cases(cli, tmp_path, nodule):
@@ -44,7 +44,16 @@ def test_images_that_the_model_trained_on_are_flagged(cli, tmp_path, trained, st
     _, _, warnings = cli("evaluate", trained(BREAST), study, "--out", tmp_path)
     split = {row["image"]: row["split"] for row in read_rows(trained(BREAST) / "private/split.csv")}
     assert {row["image"]: row["seen_in"] or "test" for row in read_rows(tmp_path / "cases.csv")} == split
-    assert "flatters" in warnings
+    assert "flatters" in warnings and "patient ids" not in warnings
+
+
+def test_new_scans_of_patients_that_the_model_trained_on_are_flagged(cli, tmp_path, trained):
+    follow_up = write_study(tmp_path / "later", ["benign"] * 26, seed=1)
+    _, _, warnings = cli("evaluate", trained(BREAST), follow_up, "--out", tmp_path / "out")
+    known = {row["patient"] for row in read_rows(trained(BREAST) / "private/split.csv") if row["split"] != "test"}
+    assert {row["patient"] for row in read_rows(tmp_path / "out/cases.csv") if row["patient_seen"] == "True"} == known
+    report, warning = (tmp_path / "out/report.html").read_text(), f"patient ids of {2 * len(known)} of these"
+    assert warning in warnings and warning in report
 
 
 @pytest.mark.parametrize(("option", "remedy"), [(("--split", "val"), "--split all"), (("--by", "age"), "zone")])

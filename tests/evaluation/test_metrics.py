@@ -49,6 +49,11 @@ def test_a_rate_of_none_or_all_is_only_as_certain_as_its_patients_allow(outcome)
     assert estimate({"x": mean_of(values, Share)}, patients)["x"]["ci95"] == pytest.approx(exact, abs=1e-4)
 
 
+def test_a_perfect_auc_is_only_as_certain_as_its_rarer_class_allows():
+    figure = estimate({"auc": auc(np.arange(13) > 8, np.arange(13))}, range(13))["auc"]
+    assert (figure["value"], figure["ci95"]) == (1, pytest.approx(binomtest(4, 4).proportion_ci(), abs=1e-4))
+
+
 def test_an_undefined_figure_is_left_out_and_one_patient_gives_no_interval():
     statistics = {"x": mean_of([1, None]), "y": mean_of([None, None])}
     assert estimate(statistics, ["a", "a"]) == {"x": {"value": 1, "ci95": None}}

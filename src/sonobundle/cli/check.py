@@ -55,8 +55,7 @@ def _describe(report: CheckReport, sheet: Path | None) -> list[str]:
     for title, counts in (("Labels", facts["labels"]), ("Splits", facts["splits"])):
         if counts:
             lines.append(f"{title}: {some_of((f'{name} {number}' for name, number in counts.items()), 20)}")
-    if any(case.masks or case.outlines for case in report.cases):
-        lines.append(f"Outlined: {facts['outlined']}")
+    lines.append(f"Outlined: {facts['outlined'] if any(case.masks or case.outlines for case in report.cases) else 0}")
     if report.copies:
         images = sum(map(len, report.copies))
         lines.append(f"Copies: {images} images in {counted(len(report.copies), 'group')} (--json lists them)")

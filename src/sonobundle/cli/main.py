@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import TextIO
 
-from sonobundle.cli.parser import build_parser
+from sonobundle.cli.parser import parse
 from sonobundle.errors import InputError
 
 logger = logging.getLogger("sonobundle")
@@ -16,7 +16,7 @@ logger = logging.getLogger("sonobundle")
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status 0 is success, 1 bad input, 2 wrong usage and 130 an interruption."""
-    arguments = build_parser().parse_args(argv)
+    arguments = parse(argv)
     _set_up_messages()
     try:
         return import_module(f"sonobundle.cli.{arguments.command}").run(arguments)

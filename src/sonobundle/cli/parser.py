@@ -3,6 +3,7 @@
 import json
 import math
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,9 +45,20 @@ def _spacing(text: str) -> tuple[float, float]:
     return _positive(row), _positive(column or row)
 
 
+def parse(argv: Sequence[str] | None) -> Namespace:
+    parser = build_parser()
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown:
+        settings = " A bundle's settings go into --set, as in --set epochs=10." * (arguments.command == "train")
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}. See `sonobundle {arguments.command} -h`.{settings}")
+    return arguments
+
+
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser(
-        "sonobundle", description="Ultrasound scan in; mask, size and report out. Research use only."
+        "sonobundle",
+        description="Ultrasound scan in; mask, size and report out. Research use only.",
+        suggest_on_error=True,
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

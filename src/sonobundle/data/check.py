@@ -139,7 +139,7 @@ def _leaks(
 def _gaps(cases: Sequence[Case], sightings: Sequence[Sighting], patients: list[str | None]) -> Iterator[Problem]:
     """Rows that lack what other rows have, and masks at odds with their label."""
     outlined = any(case.masks or case.outlines for case in cases)
-    labelled, split = any(case.label for case in cases), any(case.split for case in cases)
+    labelled, split = any(case.label and not case.normal for case in cases), any(case.split for case in cases)
     identified = any(case.patient for case in cases)
     for case, sighting, patient in zip(cases, sightings, patients, strict=True):
         if sighting.other_image:
@@ -160,10 +160,10 @@ def _gaps(cases: Sequence[Case], sightings: Sequence[Sighting], patients: list[s
 
 _GAPS = {
     "unannotated": (
-        "has no mask, so segmentation leaves it out. Outline it, or label it normal if it shows no lesion "
-        "(in Labelme, tick a flag named normal)."
+        "has no mask, so segmentation leaves it out. Outline it; lines and points do not count. If it shows no lesion, "
+        "label it normal: in the manifest, by a folder named normal, or by a Labelme flag named normal."
     ),
-    "unlabelled": "has no label, so classification leaves it out. Give it one.",
+    "unlabelled": "has no label, so classification leaves it out. Give it one, unless you only segment.",
     "no_split": "has no split, so training leaves it out. Put it into train, val or test.",
     "no_patient": "has no patient, so it counts as a patient of its own. Fill in the patient.",
     "doubtful_spacing": "its spacing_mm is unusually fine. If it is in cm, multiply it by 10.",

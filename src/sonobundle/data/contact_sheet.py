@@ -1,5 +1,6 @@
 """One picture on which to see whether scans, outlines and labels belong together."""
 
+import unicodedata
 from collections.abc import Sequence
 from itertools import chain, zip_longest
 
@@ -56,10 +57,15 @@ def draw_sheet(tiles: Sequence[tuple[Case, np.ndarray]]) -> Image.Image:
         x, y = _GAP + index % _ACROSS * step_x, _GAP + index // _ACROSS * step_y
         sheet.paste(Image.fromarray(tile), (x + (_TILE - tile.shape[1]) // 2, y + _TILE - tile.shape[0]))
         facts = ", ".join(filter(None, [case.label, case.split, None if case.outlined else "no mask"]))
-        # The font has Latin letters only, and the row serves where the name has others.
-        for line, text in enumerate((case.name if case.name.isascii() else case.origin, facts)):
+        # The font has plain Latin letters only, and the row serves where the name has others.
+        name = case.name if _unaccented(case.name).isascii() else case.origin
+        for line, text in enumerate(map(_unaccented, (name, facts))):
             text = " ".join(text.encode("ascii", "replace").decode().split())[-80:]
             while pen.textlength(text, font) > _TILE:
                 text = "..." + text[4:]
             pen.text((x, y + _TILE + 3 + 15 * line), text, (235, 235, 235), font)
     return sheet
+
+
+def _unaccented(text: str) -> str:
+    return "".join(each for each in unicodedata.normalize("NFKD", text) if not unicodedata.combining(each))

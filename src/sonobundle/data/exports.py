@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sonobundle.data import cells
 from sonobundle.data.case import Case
 from sonobundle.data.duplicates import nearest_views, same_view, shrink
 from sonobundle.data.layout import is_dicom, pairing_key
 from sonobundle.data.patient_ids import id_in_header
-from sonobundle.data.problems import Problem
+from sonobundle.data.problems import Listing, Problem, counted
 from sonobundle.errors import InputError
 from sonobundle.parallel import in_parallel
 from sonobundle.scans.formats import format_by_suffix
@@ -60,11 +61,32 @@ def merge_exports(cases: dict[Path, Case], originals: Mapping[Path, Original]) -
         elif not unaltered and not original.outlines:
             cases[picture] = replace(export, patient=export.patient or patient)
             message = (
-                f"is not {original.name} as a still at its own size, so it counts as another scan, without a spacing. "
-                "For sizes in mm, export stills at their original size and outline those."
+                f"differs from {original.name} in size or content, or is one frame of it, so it counts as another "
+                "scan, without a spacing. For sizes in mm, export stills at their original size and outline those."
             )
             problems.append(Problem("altered_export", export.name, message))
     return problems
+
+
+def with_patients_of_originals(listing: Listing) -> Listing:
+    """Where a table lists a picture without a patient, take the one of the DICOM file of that name beside it."""
+
+    def id_beside(case: Case) -> str | None:
+        if case.patient or format_by_suffix(case.image) != "pictures":
+            return None
+        namesakes = (case.image.with_suffix(suffix) for suffix in ("", ".dcm", ".DCM"))
+        return next(filter(None, map(id_in_header, filter(cells.is_file, namesakes))), None)
+
+    ids = [id_beside(case) for case in listing.cases]
+    exports = [case for case, id_ in zip(listing.cases, ids, strict=True) if id_]
+    if not exports:
+        return listing
+    message = (
+        f"is a picture beside its DICOM file ({counted(len(exports), 'row')} in all). It gets that file's patient, but "
+        "not its spacing. For sizes in mm, list the DICOM file as the image, or give the folder."
+    )
+    cases = [replace(case, patient=case.patient or id_) for case, id_ in zip(listing.cases, ids, strict=True)]
+    return Listing(cases, [*listing.problems, Problem("listed_export", exports[0].origin, message)])
 
 
 def _conflict(export: Case, original: Case) -> bool:

@@ -36,14 +36,17 @@ def describe(cases: dict[Path, Case], headers: Mapping[Path, Path], root: Path) 
         splits.append(next(filter(None, named), None))
         rests.append([part for part, split in zip(folders, named, strict=True) if not split])
     ids: _Ids = cache(lambda index: id_in_header(headers[paths[index]]))
-    level, problems = _class_level(rests, ids)
-    patients = _joined([_patient(parts, level, partial(ids, index)) for index, parts in enumerate(rests)], ids)
+    depth, classes, problems = _class_folders(rests, ids)
+    levels = [
+        depth if classes.intersection(map(cells.fold_text, parts[depth : depth + 1])) else None for parts in rests
+    ]
+    patients = _joined([_patient(parts, levels[index], partial(ids, index)) for index, parts in enumerate(rests)], ids)
     own_name = cells.fold_text(root.resolve().name)
     unexplained = set()
     for index, (path, split, parts, patient) in enumerate(zip(paths, splits, rests, patients, strict=True)):
-        case = cases[path]
-        label = cells.parse_label(parts[level]) if level is not None and level < len(parts) else None
-        if level is None and own_name in _CLASS_NAMES:
+        case, level = cases[path], levels[index]
+        label = None if level is None else cells.parse_label(parts[level])
+        if not classes and own_name in _CLASS_NAMES:
             label = own_name
         split = case.split or split or cells.SPLIT_NAMES.get(own_name)
         cases[path] = replace(case, label=label or case.label, patient=case.patient or patient, split=split)
@@ -58,23 +61,35 @@ def describe(cases: dict[Path, Case], headers: Mapping[Path, Path], root: Path) 
     return problems
 
 
-def _class_level(folders: Sequence[Sequence[str]], ids: _Ids) -> tuple[int | None, list[Problem]]:
-    """The depth at which folders name classes: where a well-known class occurs, else the only one without ids."""
+def _class_folders(folders: Sequence[Sequence[str]], ids: _Ids) -> tuple[int, set[str], list[Problem]]:
+    """The depth at which folders name classes, and which do: where a known class occurs, else the one without ids."""
     depth = max(map(len, folders), default=0)
     levels = [{cells.fold_text(parts[level]) for parts in folders if level < len(parts)} for level in range(depth)]
     known = [level for level, names in enumerate(levels) if names & _CLASS_NAMES]
-    if known:
-        return known[0], []
     worded = [level for level, names in enumerate(levels) if sum(not _NO_CLASS.fullmatch(name) for name in names) > 1]
-    if len(worded) != 1 or len(levels[worded[0]]) > _MOST_CLASSES:
-        return None, []
-    (level,) = worded
-    names = sorted(levels[level])
-    owners = {(parts[level], ids(index)) for index, parts in enumerate(folders) if level < len(parts)}
-    if len(owners) == len(names) == len({id_ for _, id_ in owners if id_}):  # each is named after its one patient
-        return None, []
-    message = f"the folders {some_of(names, _MOST_CLASSES)} are taken for classes. Are they something else? {_REMEDY}"
-    return level, [Problem("folders_as_classes", min(owners, key=lambda owner: owner[0])[0], message)]
+    if not known and len(worded) != 1:
+        return 0, set(), []
+    level = (known or worded)[0]
+    familiar, others = levels[level] & _CLASS_NAMES, levels[level] - _CLASS_NAMES
+    owners = {
+        (parts[level], ids(index))
+        for index, parts in enumerate(folders)
+        if level < len(parts) and cells.fold_text(parts[level]) in others
+    }
+    if _are_patients(others, {id_ for _, id_ in owners if id_}, len(owners)):  # They may lie beside `normal`.
+        return level, familiar, []
+    if len(others) < 2:
+        return level, levels[level], []
+    names = some_of(sorted(others), _MOST_CLASSES)
+    message = f"the folders {names} are taken for classes. Are they something else? {_REMEDY}"
+    return level, levels[level], [Problem("folders_as_classes", min(folder for folder, _ in owners), message)]
+
+
+def _are_patients(names: set[str], ids: set[str], pairs: int) -> bool:
+    """Whether folders are no classes, given the patient ids in them and the number of pairs of a folder and an id."""
+    if len(names) < 2:
+        return all(map(_PATIENT_FOLDER.fullmatch, names))
+    return len(names) > _MOST_CLASSES or all(map(_NO_CLASS.fullmatch, names)) or len(names) == len(ids) == pairs
 
 
 def _patient(parts: Sequence[str], class_level: int | None, id_: Callable[[], str | None]) -> str | None:

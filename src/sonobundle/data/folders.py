@@ -10,6 +10,14 @@ from sonobundle.data.layout import name_in, pairing_key, read_layout
 from sonobundle.data.problems import Listing, Problem
 
 
+def scans_in(root: Path) -> list[Case]:
+    """Without annotations. Where there are some, the pictures that were exported to draw them on are left out."""
+    layout = read_layout(root)
+    cases = {path: Case(path.absolute(), name_in(root, path)) for path in layout.masks_of}
+    originals = find_originals(cases, root) if any(path.suffix.lower() == ".json" for path in layout.documents) else {}
+    return [case for path, case in cases.items() if not (path in originals and originals[path].unaltered)]
+
+
 def read_folder(root: Path) -> Listing:
     layout = read_layout(root)
     cases = {
@@ -24,7 +32,8 @@ def read_folder(root: Path) -> Listing:
     apart = {
         path for path, (dicom, _) in originals.items() if pairing_key(path, root)[0] != pairing_key(dicom, root)[0]
     }
-    problems += describe(cases, {path: case.image for path, case in cases.items() if path not in apart}, root)
-    problems += describe(cases, {path: originals[path].path for path in sorted(apart)}, root)
+    headers = {path: originals[path].path if path in originals else case.image for path, case in cases.items()}
+    problems += describe(cases, {path: header for path, header in headers.items() if path not in apart}, root)
+    problems += describe(cases, {path: headers[path] for path in sorted(apart)}, root)
     problems += merge_exports(cases, originals)
     return Listing(list(cases.values()), problems)

@@ -17,7 +17,7 @@ _ROWS_ABOVE_HEADER = 30
 _LOOKALIKES = {
     "patient": r"(patient|subject|pat|pt|case)s?(id|no|nr|number)?|pid|mrn",
     "label": r"labels|class|diagnosis|classification|pathology",
-    "mask": r"masks|mask.*(path|file|filename)|segmentation",
+    "mask": r"masks|mask.*(path|file|filename)|segmentation|outlines?|annotations?|labelme",
     "split": r"splits|set|subset|partition",
     "spacing_mm": r"(pixel)?spacing|pixelsize(mm)?",
 }

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from sonobundle.data import cells, labelme, via
 from sonobundle.data.case import Case
-from sonobundle.data.folders import read_folder
-from sonobundle.data.layout import name_in, read_layout
+from sonobundle.data.exports import with_patients_of_originals
+from sonobundle.data.folders import read_folder, scans_in
 from sonobundle.data.manifests import is_manifest, read_manifest
 from sonobundle.data.problems import Listing, refuse, some_of
 from sonobundle.errors import InputError
@@ -31,6 +31,8 @@ def read_sources(source: Source, columns: Columns = None) -> Listing:
     names = [path.name for path in paths]
     for path in paths:
         listing = _read_source(path, columns)
+        if not path.is_dir():
+            listing = with_patients_of_originals(listing)
         if not listing.cases:
             refuse([problem for problem in listing.problems if problem.blocking])
             raise InputError(f"{path}: holds no scans. Name a manifest, or a folder of DICOM files, pictures or clips.")
@@ -59,7 +61,7 @@ def list_inputs(sources: Source, columns: Columns = None, annotated: bool = Fals
     paths = as_paths(sources)
     for path in paths:
         if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
-            found = read_folder(path).cases if annotated else _scans_in(path)
+            found = read_folder(path).cases if annotated else scans_in(path)
         elif is_manifest(path) and cells.is_file(path):
             listing = _read_source(path, columns)
             # A wrong split or fold has no bearing on a prediction.
@@ -74,10 +76,6 @@ def list_inputs(sources: Source, columns: Columns = None, annotated: bool = Fals
             f"{some_of(map(str, paths))}: no scans found. Name DICOM files, pictures, clips or a manifest."
         )
     return list(cases.values())
-
-
-def _scans_in(folder: Path) -> list[Case]:
-    return [Case(scan.absolute(), name_in(folder, scan)) for scan in read_layout(folder).masks_of]
 
 
 def as_paths(source: Source) -> list[Path]:

@@ -19,6 +19,8 @@ Needs = Literal["mask", "label", "lesion", "report"]
 
 _LABELLED = ("label", "lesion")
 _SHARES = (0.7, 0.1, 0.2)
+_FEWEST_IN_STRATUM = 5  # patients
+_WITHOUT_LESIONS = ("there is nothing to learn", "Dice cannot choose the weights", "there will be no Dice")
 _TOLD_BY_THE_PLAN = ("unannotated", "unlabelled", "no_split", "trace_only", "not_ultrasound")
 
 
@@ -35,6 +37,7 @@ class SplitPlan:
     folds: int
     notes: list[str]
     digests: Mapping[Path, str]
+    organs: Sequence[frozenset[str]] = ()  # that the header of each usable case names
 
     def partition(self, fold: int | None = None) -> Splits:
         """The only partition, or with folds the one in which `fold` tests and the next validates."""
@@ -82,8 +85,8 @@ def plan_splits(
     notes = _warnings(report)
     spare = [index for index, case in enumerate(cases) if unlabelled and not case.label]
     usable = _usable(report, needs, set(spare), notes)
-    strata = [case.label or sighting.has_lesion for case, sighting in zip(cases, report.sightings, strict=True)]
-    pool = _Pool(report, strata, connect(len(cases), [*sharing(case.patient for case in cases), *report.copies]), seed)
+    groups = connect(len(cases), [*sharing(case.patient for case in cases), *report.copies])
+    pool = _Pool(report, _strata(report, needs), groups, seed)
     divisions = _by_fold(pool, usable, folds, notes) if folds else [_by_split(pool, usable, notes)]
     partitions = []
     for fold, division in enumerate(divisions):
@@ -94,9 +97,29 @@ def plan_splits(
             *([replace(cases[i], split=name) for i in part] for name, part in zip(SPLITS, parts, strict=True))
         )
         _refuse_unfit(splits, needs, where)
+        notes += _without_lesions(report, parts, where) if needs == "mask" else []
         partitions.append(splits)
     digests = {case.image: seen.digest for case, seen in zip(cases, report.sightings, strict=True) if seen.digest}
-    return SplitPlan(partitions, folds, notes, digests)
+    return SplitPlan(partitions, folds, notes, digests, [report.sightings[index].organs for index in usable])
+
+
+def _strata(report: CheckReport, needs: Needs) -> list[Hashable]:
+    """A label of very few patients would send them all to train. Where labels are not learned, it counts as none."""
+    patients = Counter(label for label, _ in {(case.label, case.patient) for case in report.cases})
+    return [
+        case.label
+        if case.label and (needs in _LABELLED or patients[case.label] >= _FEWEST_IN_STRATUM)
+        else seen.has_lesion
+        for case, seen in zip(report.cases, report.sightings, strict=True)
+    ]
+
+
+def _without_lesions(report: CheckReport, parts: list[list[int]], where: str) -> list[str]:
+    return [
+        f"Warning: no image in {name} has a lesion{where}, so {harm}. Add outlined patients, or change the split."
+        for name, part, harm in zip(SPLITS, parts, _WITHOUT_LESIONS, strict=True)
+        if part and not any(report.sightings[index].has_lesion for index in part)
+    ]
 
 
 def _warnings(report: CheckReport) -> list[str]:
@@ -130,7 +153,8 @@ def _usable(report: CheckReport, needs: Needs, spare: set[int], notes: list[str]
         raise InputError("No image has a report. Add a report column to the manifest, or use --column report=HEADER.")
     if needs == "mask" and not any(case.masks or case.outlines for case in cases):
         raise InputError(
-            "No image has a mask. Add a mask column, <image>_mask.png files, a masks folder, or Labelme or VIA files."
+            "No image has a mask. In a manifest, name the mask or Labelme files in a mask column (or --column "
+            "mask=HEADER). In a folder, add <image>_mask.png files, a masks folder, or Labelme or VIA files."
         )
     if needs == "lesion" and not any(sighting.has_lesion for sighting in report.sightings):
         raise InputError("No image has an outlined lesion to crop to. Add masks, or use --set crop=false.")

@@ -16,6 +16,7 @@ from sonobundle.data.masks import read_mask
 from sonobundle.data.problems import Problem
 from sonobundle.errors import InputError
 from sonobundle.parallel import in_parallel
+from sonobundle.scans.anatomy import named_organs
 from sonobundle.scans.reader import NotAScan, read
 from sonobundle.scans.scan import Scan
 from sonobundle.transforms.preparation import to_grey
@@ -28,6 +29,7 @@ class Sighting:
     digest: str | None = None
     fingerprint: Fingerprint | None = None
     patient_id: str | None = None
+    organs: frozenset[str] = frozenset()  # that its header names
     other_image: bool = False  # a sound file that is no ultrasound, such as the mammogram of the same study
     has_lesion: bool | None = None
     lesion_outside: bool = False  # most of the mask lies beside the scan areas
@@ -93,6 +95,7 @@ def _study_pixels(sighting: Sighting, scan: Scan, mask: np.ndarray | None, tiled
             yield frame
 
     sighting.digest, sighting.patient_id = digest_frames(frames()), scan.patient_id
+    sighting.organs = frozenset(named_organs(scan))
     sighting.has_lesion = None if mask is None else bool(mask.any())
     if not scan.areas:
         return

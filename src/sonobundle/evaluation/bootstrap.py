@@ -1,6 +1,7 @@
 """Figures with 95% intervals, from resampling patients rather than their images."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,21 @@ class Ratio:
 class Share(Ratio):
     """A ratio that counts cases, and so lies from 0 to 1."""
 
+    @property
+    def trials(self) -> list[np.ndarray]:
+        return [self.denominator > 0]
+
+
+@dataclass(frozen=True)
+class Bounded:
+    """Any other statistic from 0 to 1. It rests on no more patients than the least of the sets of cases `trials`."""
+
+    statistic: Statistic
+    trials: list[np.ndarray]
+
+    def __call__(self, weights: np.ndarray) -> float:
+        return self.statistic(weights)
+
 
 def mean_of(values: Sequence[float | None] | np.ndarray, kind: type[Ratio] = Ratio) -> Ratio:
     """The mean over the cases that have a value."""
@@ -57,8 +73,8 @@ def estimate(statistics: Mapping[str, Statistic], patients: Sequence[str | None]
 
 
 def _interval(statistic: Statistic, value: float, drawn: list[float], owner: np.ndarray) -> np.ndarray:
-    if isinstance(statistic, Share) and value in (0, 1):
+    if isinstance(statistic, Share | Bounded) and value in (0, 1):
         # Every resample agrees, however few the patients. This is Clopper and Pearson's bound for their number.
-        bound = _TAIL ** (1 / len(np.unique(owner[statistic.denominator > 0])))
+        bound = _TAIL ** (1 / min(len(np.unique(owner[cases])) for cases in statistic.trials if cases.any()))
         return np.array([bound, 1] if value else [0, 1 - bound])
     return np.nanquantile(drawn, [_TAIL, 1 - _TAIL])

@@ -7,7 +7,7 @@ import numpy as np
 
 from sonobundle.errors import InputError
 from sonobundle.evaluation import plots
-from sonobundle.evaluation.bootstrap import Metrics, Ratio, Share, Statistic, estimate, mean_of, ratio
+from sonobundle.evaluation.bootstrap import Bounded, Metrics, Share, Statistic, estimate, mean_of, ratio
 from sonobundle.evaluation.scoring import Scored, Scorer, Unscorable
 from sonobundle.inference.classifier import Classifier
 from sonobundle.results.exams import pool_exams
@@ -106,7 +106,7 @@ class ClassificationScorer(Scorer):
         return metrics
 
 
-def auc(positive: np.ndarray, scores: np.ndarray) -> Statistic:
+def auc(positive: np.ndarray, scores: np.ndarray) -> Bounded:
     """The area under the ROC curve, with ties counting half. It ranks once for all resamples, unlike scikit-learn's."""
     rank = np.unique(scores, return_inverse=True)[1]
 
@@ -114,23 +114,23 @@ def auc(positive: np.ndarray, scores: np.ndarray) -> Statistic:
         positives, negatives = np.bincount(rank, weights * positive), np.bincount(rank, weights * ~positive)
         return ratio((positives * (negatives.cumsum() - negatives / 2)).sum(), positives.sum() * negatives.sum())
 
-    return weighted
+    return Bounded(weighted, [positive, ~positive])
 
 
-def _rate(name: str, truth: np.ndarray, predicted: np.ndarray) -> Statistic:
+def _rate(name: str, truth: np.ndarray, predicted: np.ndarray) -> Share:
     return {
         "sensitivity": Share(truth & predicted, truth),
         "specificity": Share(~truth & ~predicted, ~truth),
         "precision": Share(truth & predicted, predicted),
-        "f1": Ratio(2 * (truth & predicted), truth.astype(int) + predicted),
+        "f1": Share(2 * (truth & predicted), truth.astype(int) + predicted),
     }[name]
 
 
-def _mean(statistics: Sequence[Statistic]) -> Statistic:
+def _mean(statistics: Sequence[Share | Bounded]) -> Statistic:
     """Over the classes for which the statistic is defined."""
 
     def mean(weights: np.ndarray) -> float:
         values = [value for statistic in statistics if not np.isnan(value := statistic(weights))]
         return fmean(values) if values else np.nan
 
-    return mean if len(statistics) > 1 else statistics[0]
+    return Bounded(mean, [cases for statistic in statistics for cases in statistic.trials])

@@ -37,7 +37,9 @@ class Examiner:
         self.model, self.any_anatomy = model.impartial(), any_anatomy
         classifying = NeighbourScorer if model.bundle.votes else ClassificationScorer
         self.scorer = scorer or (classifying(model) if isinstance(model, Classifier) else SegmentationScorer())
-        seen = digests_behind([each.bundle for each in (model, getattr(model, "segmenter", None)) if each])
+        bundles = [each.bundle for each in (model, getattr(model, "segmenter", None)) if each]
+        seen = digests_behind(bundles)
+        self.patients = {fold_text(patient) for bundle in bundles for patient in bundle.patients()}
         self.seen_in = {digest: part for part in ("val", "train") for digest in seen[part]}
 
     def score(self, case: Case) -> Scored:
@@ -60,6 +62,8 @@ class Examiner:
                 raise Unscorable(result.message)
             row["seen_in"] = self.seen_in.get(pixel_digest(result.scan), "")
             row["trained_on"] = row["seen_in"] == "train"
+            # A case without a patient has its row or its file's name for one, which other data sets have too.
+            row["patient_seen"] = case.patient != case.origin and fold_text(str(case.patient)) in self.patients
             self.scorer.score(scored, result)
         except (InputError, Unscorable) as error:
             row |= {"status": "skipped" if isinstance(error, Unscorable) else "error", "message": str(error)}

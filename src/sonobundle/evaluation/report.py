@@ -61,6 +61,7 @@ def write_evaluation(
         cases=len(scored),
         patients=len({each.case.patient for each in scored}),
         seen=Counter(each.row["seen_in"] for each in scored),
+        same_patients=_same_patients(scored),
         unscored=[each.row for each in outcomes if each.row["status"] != "ok"],
         metrics=metrics,
         by=by,
@@ -79,6 +80,18 @@ def log_evaluation(folder: Path, metrics: Metrics, outcomes: list[Scored], subje
     if seen := [each for each in outcomes if each.row.get("seen_in")]:
         who = "the model or its segmenter" if getattr(seen[0].model, "segmenter", None) else "the model"
         logger.warning("Warning: %s was trained or chosen on %d of these images, which flatters it.", who, len(seen))
+    if warning := _same_patients(outcomes):
+        logger.warning("Warning: %s", warning)
+
+
+def _same_patients(outcomes: list[Scored]) -> str | None:
+    count = sum(bool(each.row.get("patient_seen")) and not each.row["seen_in"] for each in outcomes)
+    if not count:
+        return None
+    return (
+        f"the model was trained or chosen on other scans with the patient ids of {count} of these images. If they are "
+        "the same people, that flatters it. cases.csv marks them."
+    )
 
 
 def format_metrics(metrics: Metrics) -> str:

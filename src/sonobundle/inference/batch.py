@@ -109,7 +109,7 @@ class Prediction(Predicting):
         self.folder.seal()
         writer.write_summary(self.out, bundle.describe(), outcomes, exams)
         rows = [record.row for record in outcomes]
-        log_errors(rows)
+        log_unfinished(rows)
         if self.dicom and (lacking := sum(row["status"] == "ok" and "dicom" not in row for row in rows)):
             logger.warning("Warning: no DICOM results for %d of the inputs. results.csv says why.", lacking)
         if overruled := sum(OWN_SPACING in row["message"] for row in rows):
@@ -122,9 +122,12 @@ class Prediction(Predicting):
         return rows
 
 
-def log_errors(rows: list[dict[str, Any]]) -> None:
+def log_unfinished(rows: list[dict[str, Any]]) -> None:
     for row in [row for row in rows if row["status"] == "error"][:_ERRORS_SHOWN]:
         logger.error("Error: %s", row["message"])
+    if skipped := [row for row in rows if row["status"] == "skipped"]:
+        name, reason = skipped[0]["input"], skipped[0]["message"]
+        logger.info("Skipped %d. The first: %s", len(skipped), reason if name in reason else f"{name}: {reason}")
 
 
 def failure(case: Case, error: InputError) -> writer.Record:

@@ -12,7 +12,7 @@ from sonobundle.data.problems import counted
 from sonobundle.data.sources import Columns, Source, list_inputs
 from sonobundle.files import write_csv, write_json
 from sonobundle.folders import claim, refuse_overwriting
-from sonobundle.inference.batch import Predicting, log_errors
+from sonobundle.inference.batch import Predicting, log_unfinished
 from sonobundle.inference.job import files_of
 from sonobundle.inference.model import Model
 from sonobundle.results.pages import write_page
@@ -75,7 +75,7 @@ class ReportPrediction(Predicting):
             unfinished=[row for row in rows if row["status"] != "ok"],
         )
         write_csv(self.out / "results.csv", [*_COLUMNS, "notice"], (row | {"notice": NOTICE} for row in rows))
-        log_errors(rows)
+        log_unfinished(rows)
         if warning:
             logger.warning("Warning: %s", warning)
         logger.info("%s Report: %s", summary, self.out / "report.html")

@@ -13,7 +13,6 @@ index is whole at every moment.
 import io
 import json
 import logging
-import os
 import re
 import shutil
 from collections.abc import Sequence
@@ -25,6 +24,7 @@ from typing import Any, NamedTuple
 import faiss
 import numpy as np
 
+from sonobundle.data import cells
 from sonobundle.errors import InputError
 from sonobundle.files import durable, read_json
 
@@ -58,8 +58,10 @@ class Store:
 
     def __init__(self, root: Path, to_extend: bool = False) -> None:
         self.root = root
-        if not os.path.isfile(root / HEADER):  # noqa: PTH113 (Path.is_file raises for a name that is too long)
-            raise InputError(f"{root}: is no index. Build one with `sonobundle index MODEL DATA --out INDEX`.")
+        if not cells.is_file(root / HEADER):
+            own = root / "private/index"
+            hint = f" This run's training cases are indexed in {own}." * cells.is_file(own / HEADER)
+            raise InputError(f"{root}: is no index. Build one with `sonobundle index MODEL DATA --out INDEX`.{hint}")
         try:
             while not self._load(read_json(root / HEADER)):
                 pass

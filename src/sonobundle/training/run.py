@@ -4,12 +4,14 @@ import json
 import logging
 import os
 from pathlib import Path
+from statistics import mode
 
 from filelock import AcquireReturnProxy
 
-from sonobundle.bundles.catalog import METADATA, Bundle, open_bundle
+from sonobundle.bundles.catalog import METADATA, SPLIT, Bundle, open_bundle
 from sonobundle.data.case import SPLITS, Case
 from sonobundle.data.classes import order_classes
+from sonobundle.data.problems import counted
 from sonobundle.data.sources import Columns, Source, load_cases
 from sonobundle.data.splits import Needs, SplitPlan, Splits, plan_splits
 from sonobundle.engines.distributed import is_first
@@ -24,7 +26,7 @@ PLACES = ("bundle_root", "dataset_dir", "output_dir", "device", "columns", "spli
 
 RECORD = "private/run.json"
 
-_FINISHED = "{}: holds a finished run. Name a new folder; to train on from it, add --init."
+_FINISHED = "{0}: holds a finished run. Name a new folder as --out. To train on from this run, also give --init {0}."
 _CROPS = {True: ("crops of the outlined lesions", "false"), False: ("whole scans, since masks are missing", "true")}
 
 logger = logging.getLogger("sonobundle")
@@ -77,6 +79,17 @@ def _differs(folder: Path, changed: list[str]) -> InputError:
     )
 
 
+def _warn_of_other_organs(plan: SplitPlan, organ: str) -> None:
+    if others := [min(named) for named in plan.organs if named and organ not in named]:
+        logger.warning(
+            "Warning: this run is for %s, but the headers of %s name another organ, so `predict` will skip such scans. "
+            "If the run is for that organ, start again with --set organ=%s.",
+            organ.replace("_", " "),
+            counted(len(others), "scan"),
+            mode(others),
+        )
+
+
 class Run:
     """Opens `output_dir` for the running training config: a new run, or one to resume.
 
@@ -116,6 +129,7 @@ class Run:
             self.lock.release()
             raise
         logger.info("Cases: %s.", ", ".join(f"{len(getattr(self.splits, part))} {part}" for part in SPLITS))
+        _warn_of_other_organs(plan, running_workflow().parser.get_parsed_content("organ"))
         if len(self.classes) == 2 and "positive_class" in config:
             logger.info("The positive class is %s. To change that, use --set positive_class=NAME.", self.classes[1])
 
@@ -125,7 +139,7 @@ class Run:
         if not (finished or saved):
             write_json(self.root / RECORD, identity)
             rows = ({"image": case.name, "patient": case.patient, "split": part} for part, case in self._cases())
-            write_csv(self.private / "split.csv", ["image", "patient", "split"], rows)
+            write_csv(self.root / SPLIT, ["image", "patient", "split"], rows)
             return
         if changed := differences(read_json(self.root / RECORD), identity):
             raise _differs(self._whole_run(), changed)
