@@ -183,6 +183,12 @@ def test_patient_folders_beside_normal_are_no_classes(clinic, folder, normals):
     assert [sum(not case.normal for case in part) for part in (splits.train, splits.val, splits.test)] == [5, 1, 2]
 
 
+def test_a_scan_outside_its_patients_folder_joins_it_by_its_id(clinic):
+    for seed, (name, id_) in enumerate({"P001/a": "X", "P002/a": "Y", "normal/a": "X", "normal/b": "Z"}.items()):
+        clinic.dicom(name, seed, id_)
+    assert [case.patient for case in check(clinic.root).cases] == ["P001", "P002", "P001", "Z"]
+
+
 def test_unfamiliar_classes_beside_normal_stay_classes(clinic):
     for seed, name in enumerate(["normal", "rds", "ttn"] * 2):
         clinic.dicom(f"{name}/{seed}.dcm", seed, f"P{seed}")

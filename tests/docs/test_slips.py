@@ -1,5 +1,9 @@
 """What a new user types by mistake gets its remedy."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 
 import sonobundle
@@ -16,6 +20,16 @@ def test_a_setting_given_as_an_option(cli, tmp_path, capsys):
     with pytest.raises(SystemExit, match="2"):
         cli("train", BREAST, tmp_path, "--out", tmp_path, "--epochs", 1)
     assert "--set epochs=" in capsys.readouterr().err
+
+
+def test_a_closed_pipe_ends_a_command_quietly():
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as pipe:  # noqa: PTH123
+        done = subprocess.run(
+            [sys.executable, "-m", "sonobundle", "list"], stdout=pipe, stderr=subprocess.PIPE, check=False
+        )
+    assert done.stderr == b""
 
 
 def test_training_for_another_organ_than_the_headers_name(cli, tmp_path, study):

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -19,11 +20,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(argv)
     _set_up_messages()
     try:
-        return import_module(f"sonobundle.cli.{arguments.command}").run(arguments)
+        status = import_module(f"sonobundle.cli.{arguments.command}").run(arguments)
+        sys.stdout.flush()
+        return status
     except InputError as error:
         logger.error("Error: %s", error)
+    except BrokenPipeError:  # as after `| head`. The last flush must not meet the pipe again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        place = error.filename or getattr(arguments, "out", "")
+        place = error.filename or getattr(arguments, "out", None) or "the output"
         remedy = "Check the folder's permissions and free space."
         if isinstance(error, PermissionError):  # On Windows, also a table that is open in a spreadsheet.
             remedy = "Check its permissions, and close any program that has it open."

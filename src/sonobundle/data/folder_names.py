@@ -102,13 +102,19 @@ def _patient(parts: Sequence[str], class_level: int | None, id_: Callable[[], st
 
 
 def _joined(patients: Sequence[str | None], ids: _Ids) -> list[str | None]:
-    """A number may be that of a visit, or of a patient on one disc. Folders are joined if their DICOM files say so."""
+    """A number may be that of a visit, or of a patient on one disc. Folders are joined if their DICOM files say so.
+
+    A scan outside such folders joins the one that has its id.
+    """
     numbered = sorted(set(filter(None, patients)))
     position = {name: index for index, name in enumerate(numbered)}
     visits = defaultdict(set)
     for index, name in enumerate(patients):
         if name in position and (id_ := ids(index)):
             visits[id_].add(position[name])
-    links = [sorted(group) for group in visits.values() if 1 < len(group) <= min(_MOST_VISITS, len(numbered) - 1)]
+    most = min(_MOST_VISITS, max(len(numbered) - 1, 1))
+    folders_of = {id_: sorted(group) for id_, group in visits.items() if len(group) <= most}
+    links = [group for group in folders_of.values() if len(group) > 1]
     first = {numbered[index]: numbered[group[0]] for group in connect(len(numbered), links) for index in group}
-    return [name and first.get(name, name) for name in patients]
+    by_id: dict[str | None, str] = {id_: first[numbered[group[0]]] for id_, group in folders_of.items()}
+    return [first[name] if name else by_id.get(ids(index)) if by_id else None for index, name in enumerate(patients)]
