@@ -14,7 +14,8 @@ from sonobundle.results.result import Result
 from sonobundle.results.writer import Record
 from sonobundle.scans.dicom_file import check_ultrasound, open_image
 from sonobundle.scans.failures import NotAScan, blaming
-from sonobundle.scans.formats import format_by_content, format_by_suffix
+from sonobundle.scans.formats import format_by_content, format_by_suffix, format_of
+from sonobundle.scans.reader import is_scan_file
 
 _AT_A_TIME = 4 * WORKERS
 
@@ -73,6 +74,8 @@ class StudyLoader(_Stage):
     def step(self, instance: Instance) -> None:
         path = self.job.cases[instance.index].image
         with blaming(path):
+            if is_scan_file(path):
+                format_of(path)  # which refuses an empty one
             if not path.is_file() or (format_by_content(path) or format_by_suffix(path)) != "dicom":
                 raise NotAScan(f"{path}: is no DICOM file. For pictures and videos, use `sonobundle predict`.")
             with open_image(path) as image:

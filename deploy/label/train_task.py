@@ -72,7 +72,7 @@ class Train(TrainTask):
         cases = validation_cases(run, manifest)
         before, after = (agreement(model, cases) for model in (self.lineage.current(), load(run)))
         measure = "Dice" if self.base.segments else "accuracy"
-        figures = f"On {counted(len(cases), 'validation label')}, {measure} went from {before:.3f} to {after:.3f}"
+        figures = f"On {counted(len(cases), 'validation label')}, {measure} went from {before:.4f} to {after:.4f}"
         if after >= before:
             self.lineage.release(run)
             logger.info("%s. The new model answers from now on.", figures)

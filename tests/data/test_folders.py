@@ -58,6 +58,16 @@ def test_what_is_not_understood_is_reported(clinic):
     assert [case.label for case in listing.cases] == [None, None]
 
 
+@pytest.mark.parametrize(("folder", "kinds"), [("Baby {}", []), ("NICU-00{}", ["folders_as_patients"])])
+def test_folders_below_the_classes_are_patients(clinic, folder, kinds):
+    names = [
+        f"{label}/{folder.format(baby)}/{zone}.png" for label in ("normal", "rds") for baby in range(5) for zone in "LR"
+    ]
+    listing = read_sources(lay_out(clinic, *names))
+    assert [case.patient for case in listing.cases] == [name.split("/")[1] for name in names]
+    assert [problem.kind for problem in listing.problems] == kinds
+
+
 def test_inputs_leave_out_clutter_and_our_own_results(clinic):
     root = lay_out(clinic, "b.png", "a/c.png", "large_tumor.png", "old/x.png", "__MACOSX/b.png", "._b.png")
     for name in ("old/.sonobundle", ".DS_Store", "Thumbs.db", "notes.txt"):

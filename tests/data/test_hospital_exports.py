@@ -208,3 +208,9 @@ def test_a_prediction_counts_an_outlined_export_and_its_original_once(clinic):
     clinic.dicom("b", 1, "P1")
     clinic.scan("b.png", 2)
     assert [case.name for case in list_inputs(clinic.root)] == ["a", "b", "b.png"]
+
+
+def test_patients_and_exams_in_another_letter_case_are_the_same(clinic):
+    rows = clinic.rows(2, patient=lambda index: "Pp"[index] + "1", exam=lambda index: "Dd"[index] + "ay 1")
+    for cases in (list_inputs(clinic.manifest(rows)), load_cases(clinic.manifest(rows))):
+        assert [(case.patient, case.exam) for case in cases] == [("P1", "Day 1")] * 2

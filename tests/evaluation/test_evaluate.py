@@ -22,7 +22,7 @@ def test_each_figure_counts_the_right_cases(cli, tmp_path, nodule):
         ("small.png", "benign"),
     ]
     rows = [
-        {"image": "a.png", "mask": mask, "label": label, "patient": index, "spacing_mm": 0.08, "Site": "xy"[index > 0]}
+        {"image": "a.png", "mask": mask, "label": label, "patient": index, "spacing_mm": 0.08, "Site": "xyYyy"[index]}
         for index, (mask, label) in enumerate(cases)
     ]
     out = tmp_path / "out"

@@ -70,6 +70,8 @@ def test_a_folder_walk_takes_scans_only(tmp_path):
     for name in (".DS_Store", "Thumbs.db", "notes.txt", "labels.csv", "README", "empty"):
         (tmp_path / name).write_bytes(b"" if name == "empty" else b"some words " * 30)
     (tmp_path / "folder.png").mkdir()
+    (tmp_path / "IM0002").touch()
+    scans.add(tmp_path / "IM0002")
     assert set(filter(is_scan_file, tmp_path.iterdir())) == scans
 
 

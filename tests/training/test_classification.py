@@ -169,6 +169,26 @@ def test_the_positive_class_is_the_disease(labels, chosen, positive):
     assert order_classes([Case(None, "x", label=label) for label in labels], chosen)[1] == positive
 
 
+def test_a_cancer_is_the_positive_class_whatever_the_alphabet_says():
+    for labels in (["fibroadenoma", "carcinoma"], ["cancer-free", "cancer"], ["非恶性", "恶性"]):
+        assert order_classes([Case(None, "x", label=label) for label in labels]) == labels
+
+
+def test_a_mask_may_be_a_file(trained, study):
+    run, row = trained(NODE_CLASSIFIER), read_rows(study)[0]
+    model, scan, mask = sonobundle.load(run), study.parent / row["image"], study.parent / row["mask"]
+    assert (
+        model.predict(scan, mask=str(mask)).probabilities == model.predict(scan, mask=cv2.imread(mask, 0)).probabilities
+    )
+
+
+def test_each_rate_counts_its_own_cases(trained):
+    labels = [row["label"] for row in read_rows(trained(NODE_CLASSIFIER) / "private/cases.csv")]
+    metrics = json.loads((trained(NODE_CLASSIFIER) / "metrics.json").read_text())
+    counts = [metrics[name]["n"] for name in ("sensitivity", "specificity", "auc")]
+    assert counts == [labels.count("malignant"), labels.count("benign"), len(labels)]
+
+
 def test_the_loss_follows_its_formula():
     loss = ClassLoss([{"label": label} for label in (0, 0, 0, 1)], gamma=2, cost=50)
     value = loss(torch.tensor([[0.8, 0.2], [0.7, 0.3]]).log(), torch.tensor([0, 1]))

@@ -75,6 +75,13 @@ def test_folds_predict_each_case_once_and_become_an_ensemble(study, tmp_path):
     )
     torch.testing.assert_close(ensemble, sum(members) / 3, atol=0.01, rtol=0.01)
 
+    tuned = tmp_path.with_name(f"{tmp_path.name}_tuned")
+    sonobundle.train(BREAST, study, tuned, init=tmp_path, settings={"epochs": 1, "learning_rate": 1e-9})
+    first, result = (
+        torch.load(run / "models/model.pt")["head.weight"] for run in (tmp_path / "private/folds/0", tuned)
+    )
+    torch.testing.assert_close(result, first)
+
 
 def test_init_takes_over_the_network_its_weights_and_what_it_has_seen(trained, tmp_path):
     other = write_study(tmp_path / "other", ["benign"] * 5, seed=1)

@@ -114,3 +114,13 @@ def _entries(folder: Path, changed: int) -> dict[str, list[Path]]:
 
 def _name_key(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
+
+
+class FirstSpelling:
+    """Gives each text as it was first written, whatever its letter case and spaces are now."""
+
+    def __init__(self) -> None:
+        self._spellings: dict[str, str] = {}
+
+    def __call__(self, text: str | None) -> str | None:
+        return text and self._spellings.setdefault(fold_text(text), text)

@@ -1,5 +1,6 @@
 """Which classes a data set has, and which of two is the positive one."""
 
+import re
 from collections.abc import Sequence
 
 from sonobundle.data.case import Case
@@ -7,7 +8,8 @@ from sonobundle.data.cells import fold_text
 from sonobundle.errors import InputError
 
 _NEGATIVE = {"benign", "normal", "healthy", "negative", "neg", "control", "reactive", "no", "false", "良性", "正常"}
-_POSITIVE = {"malignant", "abnormal", "diseased", "positive", "pos", "metastatic", "cancer", "yes", "恶性", "异常"}
+_POSITIVE = {"abnormal", "diseased", "positive", "pos", "yes", "异常"}
+_CANCER = re.compile("malign|metasta|cancer|carcinom|lymphom|sarcom|恶性|癌")
 _MOST_CLASSES = 100
 
 
@@ -26,6 +28,11 @@ def order_classes(cases: Sequence[Case], positive: object = None) -> list[str]:
     return sorted(classes, key=chosen.__eq__)
 
 
+def is_a_guess(classes: Sequence[str]) -> bool:
+    """Whether the names of two classes leave open which is the disease."""
+    return len(set(map(_reads_as_disease, classes))) == 1
+
+
 def _reads_as_disease(label: str) -> int:
-    negated = label.startswith(("non", "not ", "no ", "no_"))
-    return -1 if negated or label in _NEGATIVE else int(label in _POSITIVE)
+    negated = label.startswith(("non", "not ", "no ", "no_", "非")) or label.endswith("free")
+    return -1 if negated or label in _NEGATIVE else int(label in _POSITIVE or bool(_CANCER.search(label)))

@@ -16,10 +16,13 @@ from sonobundle.data.problems import Problem, some_of
 
 _CLASS_NAMES = NORMAL_LABELS | {"benign", "malignant", "abnormal", "metastatic", "positive", "negative", "良性", "恶性"}
 _MOST_CLASSES = 12
-_PATIENT_FOLDER = re.compile(r"(?:patient|subject|case|pat|pa|pt|id|p)[ _-]?\d+|\d{3,}")
+_PATIENT_FOLDER = re.compile(
+    r"(?:patient|subject|case|baby|infant|neonate|newborn|child|pat|pa|pt|id|p)[ _-]?\d+|\d{3,}"
+)
 # Archives and scanners name folders by dates, UIDs and running numbers, as in ST000001.
 _NO_CLASS = re.compile(rf"{_PATIENT_FOLDER.pattern}|.*\d{{4}}.*")
 _YEAR_OR_DATE = re.compile(r"20[0-3]\d([01]\d([0-3]\d)?)?")
+_FEWEST_PATIENTS = 5  # Fewer folders are more likely sites or batches.
 _MOST_VISITS = 20  # An id in more folders than this is an anonymiser's constant.
 _REMEDY = "A manifest with the columns image, label and patient settles it."
 
@@ -42,7 +45,7 @@ def describe(cases: dict[Path, Case], headers: Mapping[Path, Path], root: Path) 
     ]
     patients = _joined([_patient(parts, levels[index], partial(ids, index)) for index, parts in enumerate(rests)], ids)
     own_name = cells.fold_text(root.resolve().name)
-    unexplained = set()
+    unexplained = {}
     for index, (path, split, parts, patient) in enumerate(zip(paths, splits, rests, patients, strict=True)):
         case, level = cases[path], levels[index]
         label = None if level is None else cells.parse_label(parts[level])
@@ -51,14 +54,24 @@ def describe(cases: dict[Path, Case], headers: Mapping[Path, Path], root: Path) 
         split = case.split or split or cells.SPLIT_NAMES.get(own_name)
         cases[path] = replace(case, label=label or case.label, patient=case.patient or patient, split=split)
         if len(parts) > (0 if level is None else level + 1) and not (case.patient or patient or ids(index)):
-            unexplained.add("/".join(parts))
-    if unexplained:
-        message = (
-            f"it is unclear whether the folders {some_of(sorted(unexplained), 3)} are classes or patients, so they "
-            f"count as neither. {_REMEDY}"
-        )
-        problems.append(Problem("unclear_folders", min(unexplained), message))
-    return problems
+            unexplained[path] = [part for position, part in enumerate(parts) if position != level]
+    return [*problems, _group_by_folder(cases, unexplained)] if unexplained else problems
+
+
+def _group_by_folder(cases: dict[Path, Case], folders: Mapping[Path, Sequence[str]]) -> Problem:
+    """Take the first level with many folders for patients. If that is wrong the split is coarse, but it cannot leak."""
+    for depth in range(1, max(map(len, folders.values())) + 1):
+        patients = {path: "/".join(parts[:depth]) for path, parts in folders.items()}
+        names = sorted(set(patients.values()))
+        if len(names) >= _FEWEST_PATIENTS:
+            cases |= {path: replace(cases[path], patient=patient) for path, patient in patients.items()}
+            message = f"the folders {some_of(names, 3)} are taken for patients. Are they something else? {_REMEDY}"
+            return Problem("folders_as_patients", names[0], message)
+    message = (
+        f"it is unclear whether the folders {some_of(names, 3)} are classes or patients, so they count as neither, and "
+        f"the scans of one may be both trained and tested on. {_REMEDY}"
+    )
+    return Problem("unclear_folders", names[0], message)
 
 
 def _class_folders(folders: Sequence[Sequence[str]], ids: _Ids) -> tuple[int, set[str], list[Problem]]:

@@ -1,6 +1,7 @@
 """What the user tells us of a scan beyond its file."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -25,7 +26,11 @@ class Given:
         return cls(case.spacing_mm or spacing_mm, "manifest" if case.spacing_mm else "given", masks, case.patient)
 
     @classmethod
-    def of_arguments(cls, scan: Scan, spacing_mm: float | Spacing | None, mask: np.ndarray | None) -> "Given":
+    def of_arguments(
+        cls, scan: Scan, spacing_mm: float | Spacing | None, mask: np.ndarray | str | Path | None
+    ) -> "Given":
+        if isinstance(mask, str | Path):
+            mask = read_mask(Case(scan.path or Path(), str(scan.path or "the scan"), masks=(Path(mask),)), scan)
         shape = (scan.frames, scan.rows, scan.columns)
         masks = None if mask is None else np.array(mask, ndmin=3) > 0
         if masks is not None and masks.shape != shape:

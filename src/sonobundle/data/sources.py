@@ -42,14 +42,14 @@ def read_sources(source: Source, columns: Columns = None) -> Listing:
             listing.problems = [replace(problem, origin=prefix + problem.origin) for problem in listing.problems]
         joined.cases += listing.cases
         joined.problems += listing.problems
-    spellings: dict[str, str] = {}  # P01 and p01 are one patient
-    joined.cases = [
-        replace(case, patient=spellings.setdefault(cells.fold_text(case.patient), case.patient))
-        if case.patient
-        else case
-        for case in joined.cases
-    ]
+    joined.cases = _spelt_alike(joined.cases)
     return joined
+
+
+def _spelt_alike(cases: Iterable[Case]) -> list[Case]:
+    """P01 and p01 are one patient. So it is with exams and zones."""
+    patient, exam, zone = (cells.FirstSpelling() for _ in range(3))
+    return [replace(case, patient=patient(case.patient), exam=exam(case.exam), zone=zone(case.zone)) for case in cases]
 
 
 def list_inputs(sources: Source, columns: Columns = None, annotated: bool = False) -> list[Case]:
@@ -75,7 +75,7 @@ def list_inputs(sources: Source, columns: Columns = None, annotated: bool = Fals
         raise InputError(
             f"{some_of(map(str, paths))}: no scans found. Name DICOM files, pictures, clips or a manifest."
         )
-    return list(cases.values())
+    return _spelt_alike(cases.values())
 
 
 def as_paths(source: Source) -> list[Path]:

@@ -127,7 +127,7 @@ def _warnings(report: CheckReport) -> list[str]:
     counts = Counter(problem.kind for problem in report.problems)
     firsts = {problem.kind: problem for problem in reversed(report.problems)}
     return [
-        f"{firsts[kind]}" + (f" ({count - 1} more like it: see `sonobundle check`.)" if count > 1 else "")
+        f"Warning: {firsts[kind]}" + (f" ({count - 1} more like it: see `sonobundle check`.)" if count > 1 else "")
         for kind, count in counts.items()
         if kind not in _TOLD_BY_THE_PLAN and not kind.endswith(("_splits", "_folds"))
     ]

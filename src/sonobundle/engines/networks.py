@@ -1,6 +1,7 @@
 """Getting a network ready: for training, from another model's weights, or from a saved bundle."""
 
 import pickle
+import re
 from pathlib import Path
 from typing import Any
 
@@ -45,12 +46,13 @@ def starting_network(network: nn.Module, init: str | None, device: torch.device)
 
 def _take_fitting_weights(network: nn.Module, init: str) -> None:
     own, offered = network.state_dict(), load_state(open_trained(init).root / WEIGHTS)
+    offered = {re.sub(r"^(members\.0\.)+", "", name): weight for name, weight in offered.items()}  # an ensemble's first
     fitting = {name: weight for name, weight in offered.items() if name in own and own[name].shape == weight.shape}
     share = sum(weight.numel() for weight in fitting.values()) / sum(weight.numel() for weight in own.values())
     if share < 0.5:
         raise InputError(
-            f"{init}: its weights fit only {share:.0%} of this network. Start from a single model with the same "
-            "backbone and recipe (of a run with folds, name one under private/folds), or use --set init=null."
+            f"{init}: its weights fit only {share:.0%} of this network. Start from a model with the same backbone and "
+            "recipe, or use --set init=null."
         )
     network.load_state_dict(fitting, strict=False)
 

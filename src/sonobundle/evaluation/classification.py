@@ -7,7 +7,7 @@ import numpy as np
 
 from sonobundle.errors import InputError
 from sonobundle.evaluation import plots
-from sonobundle.evaluation.bootstrap import Bounded, Metrics, Share, Statistic, estimate, mean_of, ratio
+from sonobundle.evaluation.bootstrap import Bounded, Metrics, Share, estimate, ratio
 from sonobundle.evaluation.scoring import Scored, Scorer, Unscorable
 from sonobundle.inference.classifier import Classifier
 from sonobundle.results.exams import pool_exams
@@ -43,12 +43,14 @@ class ClassificationScorer(Scorer):
 
     def metrics(self, scored: list[Scored]) -> Metrics:
         truth, predicted, probabilities = self._arrays(scored)
-        statistics = {"auc": self._auc(truth, probabilities)}
-        statistics["accuracy"] = mean_of(truth == predicted, Share)
+        statistics: dict[str, Share | Bounded] = {"auc": self._auc(truth, probabilities)}
+        statistics["accuracy"] = Share(truth == predicted, np.ones(len(truth)))
         for name in ("sensitivity", "specificity", "precision", "f1"):
             statistics[name] = _mean([_rate(name, truth == each, predicted == each) for each in self.positives])
         metrics = estimate(statistics, [each.case.patient for each in scored])
-        counted = {name: figure | {"n": len(scored)} for name, figure in metrics.items()}
+        counted = {
+            name: figure | {"n": int(np.any(statistics[name].trials, axis=0).sum())} for name, figure in metrics.items()
+        }
         return counted | self._frame_metrics(scored, truth) | self._pooled_metrics(scored)
 
     def plots(self, scored: list[Scored]) -> list[str]:
@@ -79,7 +81,7 @@ class ClassificationScorer(Scorer):
         probabilities = [[each.row[f"p_{name}"] for name in self.classes] for each in scored]
         return np.array(truth), np.array(predicted), np.array(probabilities)
 
-    def _auc(self, truth: np.ndarray, probabilities: np.ndarray) -> Statistic:
+    def _auc(self, truth: np.ndarray, probabilities: np.ndarray) -> Bounded:
         return _mean([auc(truth == each, probabilities[:, each]) for each in self.positives])
 
     def _auc_at(self, level: str, truth: np.ndarray, probabilities: np.ndarray, patients: list[str | None]) -> Metrics:
@@ -126,7 +128,7 @@ def _rate(name: str, truth: np.ndarray, predicted: np.ndarray) -> Share:
     }[name]
 
 
-def _mean(statistics: Sequence[Share | Bounded]) -> Statistic:
+def _mean(statistics: Sequence[Share | Bounded]) -> Bounded:
     """Over the classes for which the statistic is defined."""
 
     def mean(weights: np.ndarray) -> float:

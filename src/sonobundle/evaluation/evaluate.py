@@ -130,6 +130,8 @@ class Evaluation(Job[Scored]):
         rows = [each.row for each in outcomes]
         self.errors = [row["message"] for row in rows if row["status"] == "error"]
         log_evaluation(self.out, metrics, outcomes, self.subject)
+        if self.by:
+            logger.info("The figures by %s are in the report, and in groups.json.", self.by)
         if unscored := [row for row in rows if row["status"] != "ok"]:
             first = self.errors[0] if self.errors else f"{unscored[0]['image']}: {unscored[0]['message']}"
             logger.warning("Not scored: %d of %d cases (see cases.csv). %s", len(unscored), len(rows), first)
@@ -144,5 +146,6 @@ def select_split(cases: list[Case], split: str | None) -> tuple[list[Case], str]
     chosen = [case for case in cases if case.split == split]
     if not chosen:
         present = [name for name in SPLITS if any(case.split == name for case in cases)]
-        raise InputError(f"No case is in the {split} split. Use --split {' or '.join([*present, 'all'])}.")
+        own = "" if present else " If training split these data, the run's private/report.html scores its test cases."
+        raise InputError(f"No case is in the {split} split. Use --split {' or '.join([*present, 'all'])}.{own}")
     return chosen, f"the {split} split"

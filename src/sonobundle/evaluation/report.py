@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sonobundle.bundles.catalog import Bundle
+from sonobundle.data.cells import FirstSpelling
 from sonobundle.errors import InputError
 from sonobundle.evaluation.bootstrap import Metrics
 from sonobundle.evaluation.scoring import Scored, Scorer
@@ -43,8 +44,9 @@ def write_evaluation(
     metrics, groups = scorer.metrics(scored), {}
     if by:
         members: dict[str, list[Scored]] = {}
+        spelling = FirstSpelling()
         for each in scored:
-            members.setdefault(each.row[by] or "(empty)", []).append(each)
+            members.setdefault(spelling(each.row[by]) or "(empty)", []).append(each)
         groups = {name: scorer.metrics(members[name]) for name in sorted(members)}
         write_json(folder / "groups.json", groups)
 
@@ -78,8 +80,13 @@ def log_evaluation(folder: Path, metrics: Metrics, outcomes: list[Scored], subje
     """Tell the terminal what `write_evaluation` found."""
     logger.info("On %s:\n%s\nReport: %s", subject, format_metrics(metrics), folder / "report.html")
     if seen := [each for each in outcomes if each.row.get("seen_in")]:
-        who = "the model or its segmenter" if getattr(seen[0].model, "segmenter", None) else "the model"
-        logger.warning("Warning: %s was trained or chosen on %d of these images, which flatters it.", who, len(seen))
+        who = ", its segmenter" * bool(getattr(seen[0].model, "segmenter", None))
+        logger.warning(
+            "Warning: the model%s or one that it started from was trained or chosen on %d of these images, "
+            "which flatters it.",
+            who,
+            len(seen),
+        )
     if warning := _same_patients(outcomes):
         logger.warning("Warning: %s", warning)
 

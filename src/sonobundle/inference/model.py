@@ -42,7 +42,7 @@ class Model:
         self,
         source: str | Path | Scan | np.ndarray,
         spacing_mm: float | Spacing | None = None,
-        mask: np.ndarray | None = None,
+        mask: np.ndarray | str | Path | None = None,
         any_anatomy: bool = False,
     ) -> Result:
         """Predict on one still or clip.
@@ -50,7 +50,7 @@ class Model:
         Args:
             source: a file, a scan, or pixels as `Scan.from_array` takes them.
             spacing_mm: the size of a pixel, one number or (row, column), for a scan that has none of its own.
-            mask: the lesion, for a classifier that crops to it.
+            mask: the lesion, as pixels or a file, for a classifier that crops to it.
             any_anatomy: also predict when the DICOM header names another organ.
         """
         if isinstance(source, np.ndarray):

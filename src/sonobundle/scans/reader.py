@@ -1,5 +1,6 @@
 """The one way in for scan files."""
 
+import re
 from os import PathLike
 from pathlib import Path
 
@@ -13,6 +14,7 @@ __all__ = ["NotAScan", "is_scan_file", "read"]
 _HOUSEKEEPING_NAMES = ("dicomdir", "thumbs.db", "desktop.ini")
 # The data halves of MetaImage and NRRD pairs are bare pixels, which could start like anything.
 _DATA_SUFFIXES = (".raw", ".zraw")
+_INSTANCE_NAME = re.compile(r"[a-z_]*\d[\d._]*")  # IM000003, or a UID
 
 
 def read(path: str | PathLike[str]) -> Scan:
@@ -41,6 +43,8 @@ def is_scan_file(path: str | PathLike[str]) -> bool:
         with blaming(path):
             if not path.is_file():
                 return module is not None and not path.exists() and path.is_symlink()
+            if _INSTANCE_NAME.fullmatch(name) and not path.stat().st_size:  # what a broken export leaves
+                return True
             module = module or ("dicom" if format_by_content(path) == "dicom" else None)
             if module == "dicom":
                 from sonobundle.scans.dicom_file import holds_other_object

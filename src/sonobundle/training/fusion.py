@@ -63,7 +63,9 @@ def fuse(runs: Sequence[str | Path], data: Source, out: str | Path, columns: Col
         raise InputError("Name two or more trained classifiers to fuse. For an ensemble of segmenters, use --folds.")
     for member in members:
         if member.votes:
-            raise InputError(f"{member.root}: votes by its neighbours, and cannot be fused. Train it with --folds.")
+            raise InputError(
+                f"{member.root}: votes by its neighbours, and cannot be fused. For an ensemble, use train --folds."
+            )
         if _interface(member) != _interface(first):
             raise InputError(
                 f"{member.root}: differs from {first.root} in its classes, image size, crop or outline. Train the "

@@ -10,7 +10,7 @@ from filelock import AcquireReturnProxy
 
 from sonobundle.bundles.catalog import METADATA, SPLIT, Bundle, open_bundle
 from sonobundle.data.case import SPLITS, Case
-from sonobundle.data.classes import order_classes
+from sonobundle.data.classes import is_a_guess, order_classes
 from sonobundle.data.problems import counted
 from sonobundle.data.sources import Columns, Source, load_cases
 from sonobundle.data.splits import Needs, SplitPlan, Splits, plan_splits
@@ -131,7 +131,10 @@ class Run:
         logger.info("Cases: %s.", ", ".join(f"{len(getattr(self.splits, part))} {part}" for part in SPLITS))
         _warn_of_other_organs(plan, running_workflow().parser.get_parsed_content("organ"))
         if len(self.classes) == 2 and "positive_class" in config:
-            logger.info("The positive class is %s. To change that, use --set positive_class=NAME.", self.classes[1])
+            guess = ", merely by the alphabet" * (positive_class is None and is_a_guess(self.classes))
+            logger.info(
+                "The positive class is %s%s. To change that, use --set positive_class=NAME.", self.classes[1], guess
+            )
 
     def _start_or_resume(self) -> None:
         identity = identify(self._cases(), self.plan.digests, self.settings)

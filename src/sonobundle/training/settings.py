@@ -40,9 +40,11 @@ def _exists(key: str, config: ConfigParser) -> bool:
 
 
 def settings_of(init: Bundle, config: ConfigParser) -> dict[str, Any]:
-    """Start from `init`, and where it is the same kind of network, build it in the same way."""
+    """Start from `init`, or an ensemble's first member, and build a network of the same kind in the same way."""
     settings: dict[str, Any] = {"init": str(init.root.resolve())}
     definition = read_json(init.config("inference"))["network_def"]
+    while ".ensemble." in definition["_target_"]:
+        definition = definition["members"][0]
     if definition["_target_"] == config["network_def#_target_"]:
         settings["image_size"] = init.image_size
         for key, value in definition.items():
