@@ -168,7 +168,7 @@ def test_a_newer_or_damaged_index_gets_a_message(index, name, change, message):
         (["search", INDEX, "--text", "nodule", "--top", "0"], "give 1 to 1000"),
         (["search", INDEX, "--image", "absent.png"], "absent.png"),
         (["search", INDEX, "--text", "nodule", "--mask", "mask.png"], "--mask goes with --image"),
-        (["search", RUN, "--text", "nodule"], "training cases are indexed in"),
+        (["search", RUN, "--text", "nodule"], "is no index"),
         (["index", BREAST, "data.csv", "--out", "out"], "is no retrieval model"),
         (["index", RETRIEVAL, "data.csv", "--out", "out"], "has no trained weights"),
         (["predict", RUN, "scan.png", "--out", "out", "--segmenter", BREAST], "Leave out --segmenter"),

@@ -33,6 +33,11 @@ def read(path):
     return json.loads(path.read_bytes())
 
 
+def test_searching_a_run_points_to_its_index(run):
+    with pytest.raises(sonobundle.InputError, match=r"training cases are indexed in .*private.index"):
+        sonobundle.search(run, text="nodule")
+
+
 def test_a_run_learns_and_reports_itself_beside_cca_and_chance(run):
     metrics = read(run / "metrics.json")
     assert metrics["map"]["value"] > 0.9 > 0.7 > metrics["chance_map"]["value"]
