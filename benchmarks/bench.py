@@ -48,8 +48,9 @@ def _call(function, *arguments):
 
 @cache
 def start_up(modules, python=sys.executable):
-    """The CPU seconds of a Python that only imports these modules."""
-    return measure(python, "-c", f"import {', '.join(modules)}").cpu_seconds
+    """The CPU seconds of a Python that only imports these modules. highdicom finishes loading on first use."""
+    tables = "; highdicom._standard_utils.get_module_attribute_map()" * ("highdicom" in modules)
+    return measure(python, "-c", f"import {', '.join(modules)}{tables}").cpu_seconds
 
 
 def require(module, remedy, python=sys.executable):

@@ -5,10 +5,10 @@
 Needs Linux, and downloads nothing. Label, Deploy and Chromium are skipped where they are not installed.
 
 The inputs are made-up 640 x 480 screens (`screens.py`): JPEG, PNG and DICOM stills, and MP4 and JPEG DICOM clips. A
-row's floor is the CPU time of two things. Start-up is Python importing the third parties. Work is the bare library
-calls (`floors.py`): decoding each file once, the network, and saving the outputs; the search for copies has SIFT as its
-network. Trainings take the default networks with random first weights, for a second of steps and one validation, so
-their rows show what lies around the steps.
+row's floor is the CPU time of two things. Start-up is Python importing the third parties, and highdicom loading its
+tables. Work is the bare library calls (`floors.py`): decoding each file once, the network, and saving the outputs; the
+search for copies has SIFT as its network. Trainings take the default networks with random first weights, for a second
+of steps and one validation, so their rows show what lies around the steps.
 """
 
 import argparse
@@ -43,6 +43,7 @@ READING = ("numpy", "cv2", "PIL.Image", "pydicom")
 RUNNING = (*READING, "onnxruntime", "jinja2")
 SEARCHING, FILMING = (*RUNNING, "faiss"), (*RUNNING, "av")
 PLOTTING = (*RUNNING, "matplotlib.figure", "matplotlib.backends.backend_svg")
+WRITING_DICOM = (*RUNNING, "highdicom")
 TORCH = (*RUNNING, "monai.bundle", "timm")  # MONAI imports matplotlib and scikit-learn too
 
 
@@ -139,7 +140,7 @@ def predict(bench):
     for data in (one, usual, bench.data(10 * USUAL)):
         time_prediction(bench, BREAST, data)
     for data in (one, bench.data(USUAL, ("dcm",))):
-        time_prediction(bench, BREAST, data, "--dicom", modules=(*RUNNING, "highdicom"))
+        time_prediction(bench, BREAST, data, "--dicom", modules=WRITING_DICOM)
     loop = "model = sonobundle.load(given[0])\nfor file in given[1:]: model.predict(file).mask"
     for data in (one, usual):
         way, work = python(loop, BREAST, *data.scans.iterdir()), partial(predicting_work, bench, BREAST, data)
@@ -203,7 +204,7 @@ def label(bench):
     require("monailabel", "make label-install")
     data, studies = bench.data(USUAL), bench.fresh("studies")
     usages = bench.aside("label_session.sit", BREAST, data.folder, studies, {"minutes": MINUTES})
-    (run,) = studies.glob("sonobundle-label/runs/*/0*")
+    (run,) = studies.glob("sonobundle-label/runs/*/0*/")
     outlining, saving = predicting_work(bench, BREAST, data), bench.floor("writing", studies / "labels")
     floors = {
         "Start, and rank by uncertainty": (start_up((*RUNNING, "sonobundle.deploy.label.workarounds")), outlining),
@@ -223,7 +224,7 @@ def deploy(bench, interpreter):
     require("holoscan", "make deploy-install", interpreter)
     for data in (bench.data(1, ("dcm",)), bench.data(USUAL, ("dcm",))):
         out = bench.fresh()
-        way, modules = application(interpreter, model, data.scans, out), (*RUNNING, "highdicom", "monai.deploy.core")
+        way, modules = application(interpreter, model, data.scans, out), (*WRITING_DICOM, "monai.deploy.core")
         bench.time("`predict` segmenter", data.title, way, modules, partial(predicting_work, bench, model, data, out))
 
 

@@ -74,8 +74,8 @@ class StudyLoader(_Stage):
     def step(self, instance: Instance) -> None:
         path = self.job.cases[instance.index].image
         with blaming(path):
-            if is_scan_file(path):
-                format_of(path)  # which refuses an empty one
+            if path.is_file() and not path.stat().st_size and is_scan_file(path):
+                format_of(path)  # raises the error for an empty scan
             if not path.is_file() or (format_by_content(path) or format_by_suffix(path)) != "dicom":
                 raise NotAScan(f"{path}: is no DICOM file. For pictures and videos, use `sonobundle predict`.")
             with open_image(path) as image:

@@ -19,6 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit status 0 is success, 1 bad input, 2 wrong usage and 130 an interruption."""
     arguments = parse(argv)
     _set_up_messages()
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # Files run side by side, so its own threads only spin.
     try:
         status = import_module(f"sonobundle.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()

@@ -52,11 +52,14 @@ def fingerprint(grey: np.ndarray) -> Fingerprint:
 
 def find_copies(prints: Sequence[Fingerprint]) -> list[tuple[int, int]]:
     """The pairs of positions that show one scan."""
-    found = {
-        (a, b)
-        for a, b, mirror in set(_candidates(prints))
-        if _agreement(prints[a].mirrored() if mirror else prints[a], prints[b]) >= _LEAST_AGREEMENT
-    }
+    from threadpoolctl import threadpool_limits  # The Deploy application, which never searches, goes without it.
+
+    with threadpool_limits(1, "blas"):  # Its other threads would spin between these small products.
+        found = {
+            (a, b)
+            for a, b, mirror in set(_candidates(prints))
+            if _agreement(prints[a].mirrored() if mirror else prints[a], prints[b]) >= _LEAST_AGREEMENT
+        }
     return sorted(found)
 
 
