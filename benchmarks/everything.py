@@ -206,11 +206,14 @@ def label(bench):
     usages = bench.aside("label_session.sit", BREAST, data.folder, studies, {"minutes": MINUTES})
     (run,) = studies.glob("sonobundle-label/runs/*/0*/")
     outlining, saving = predicting_work(bench, BREAST, data), bench.floor("writing", studies / "labels")
+    serving, validated = (*RUNNING, "sonobundle.deploy.label.workarounds"), data._replace(held_out=data.count // 5)
+    comparing = bench.floor("inference", run, 2 * validated.held_out)  # the new model with the earlier one
+    learning = training_work(bench, BREAST, validated, run) + comparing
     floors = {
-        "Start, and rank by uncertainty": (start_up((*RUNNING, "sonobundle.deploy.label.workarounds")), outlining),
+        "Start, and rank by uncertainty": (start_up(serving), outlining),
         "Outline each scan": (0, outlining + saving),
         "Save each label": (0, bench.floor("decoding", data.scans, data.masks) + saving),
-        "`train` segmenter": (0, training_work(bench, BREAST, data._replace(held_out=data.count // 5), run)),
+        "`train` segmenter": (start_up((*serving, "timm", "onnx")) - start_up(serving), learning),
     }
     for (feature, floor), usage in zip(floors.items(), usages, strict=True):
         bench.row(feature, "Label", data.title, usage, *floor)
