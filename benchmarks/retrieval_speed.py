@@ -18,8 +18,7 @@ import numpy as np
 from processes import SONOBUNDLE, measure
 
 import sonobundle
-from sonobundle.retrieval.retriever import OWN_INDEX
-from sonobundle.retrieval.store import Indexed, Store, write_generation
+from sonobundle.retrieval.store import OWN_INDEX, Indexed, Store, write_generation
 
 REPEATS = 30
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from sonobundle.bundles.catalog import SPLIT
 from sonobundle.data.case import Case
 from sonobundle.data.sources import load_cases
 from sonobundle.evaluation.evaluate import Examiner
@@ -13,7 +14,7 @@ from sonobundle.inference.model import Model
 
 def validation_cases(run: Path, manifest: Path) -> list[Case]:
     """By the run's own record, since training may have moved cases there."""
-    with (run / "private/split.csv").open(newline="", encoding="utf-8-sig") as file:
+    with (run / SPLIT).open(newline="", encoding="utf-8-sig") as file:
         names = {row["image"] for row in csv.DictReader(file) if row["split"] == "val"}
     return [case for case in load_cases(manifest) if case.name in names]
 

@@ -43,7 +43,8 @@ def describe(cases: dict[Path, Case], headers: Mapping[Path, Path], root: Path) 
     levels = [
         depth if classes.intersection(map(cells.fold_text, parts[depth : depth + 1])) else None for parts in rests
     ]
-    patients = _joined([_patient(parts, levels[index], partial(ids, index)) for index, parts in enumerate(rests)], ids)
+    others = [[part for at, part in enumerate(parts) if at != levels[index]] for index, parts in enumerate(rests)]
+    patients = _joined([_patient(parts, partial(ids, index)) for index, parts in enumerate(others)], ids)
     own_name = cells.fold_text(root.resolve().name)
     unexplained = {}
     for index, (path, split, parts, patient) in enumerate(zip(paths, splits, rests, patients, strict=True)):
@@ -54,7 +55,7 @@ def describe(cases: dict[Path, Case], headers: Mapping[Path, Path], root: Path) 
         split = case.split or split or cells.SPLIT_NAMES.get(own_name)
         cases[path] = replace(case, label=label or case.label, patient=case.patient or patient, split=split)
         if len(parts) > (0 if level is None else level + 1) and not (case.patient or patient or ids(index)):
-            unexplained[path] = [part for position, part in enumerate(parts) if position != level]
+            unexplained[path] = others[index]
     return [*problems, _group_by_folder(cases, unexplained)] if unexplained else problems
 
 
@@ -105,12 +106,11 @@ def _are_patients(names: set[str], ids: set[str], pairs: int) -> bool:
     return len(names) > _MOST_CLASSES or all(map(_NO_CLASS.fullmatch, names)) or len(names) == len(ids) == pairs
 
 
-def _patient(parts: Sequence[str], class_level: int | None, id_: Callable[[], str | None]) -> str | None:
+def _patient(parts: Sequence[str], id_: Callable[[], str | None]) -> str | None:
     """The folders down to the first that is named like a patient. A date counts only if the header knows no better."""
-    others = [part for index, part in enumerate(parts) if index != class_level]
-    for end, part in enumerate(others, 1):
+    for end, part in enumerate(parts, 1):
         if _PATIENT_FOLDER.fullmatch(cells.fold_text(part)) and not (_YEAR_OR_DATE.fullmatch(part) and id_()):
-            return "/".join(others[:end])
+            return "/".join(parts[:end])
     return None
 
 

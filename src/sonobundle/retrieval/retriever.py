@@ -13,14 +13,13 @@ from sonobundle.errors import InputError
 from sonobundle.inference.model import Model
 from sonobundle.results.result import Result
 from sonobundle.retrieval.encoders import Encoders, OnnxEncoders, Vectors, fingerprint
-from sonobundle.retrieval.store import HEADER, Hit, Store, as_hit
+from sonobundle.retrieval.store import HEADER, OWN_INDEX, Hit, Store, as_hit
 from sonobundle.retrieval.vocabulary import Vocabulary, join_clauses
 from sonobundle.scans.reader import read
 from sonobundle.scans.regions import Spacing
 from sonobundle.scans.scan import Scan
 from sonobundle.transforms.sampling import sampled_areas
 
-OWN_INDEX = Path("private/index")
 _FRAMES = 8  # of a clip
 _HITS = 5
 

@@ -30,6 +30,7 @@ from sonobundle.files import durable, read_json
 
 FORMAT_VERSION = 1
 HEADER, MODEL, _CASES = "index.json", "model", "cases.jsonl"
+OWN_INDEX = Path("private/index")  # a run's index of its training cases
 SIDES = ("images", "reports")
 
 Hit = dict[str, Any]
@@ -59,7 +60,7 @@ class Store:
     def __init__(self, root: Path, to_extend: bool = False) -> None:
         self.root = root
         if not cells.is_file(root / HEADER):
-            own = root / "private/index"
+            own = root / OWN_INDEX
             hint = f" This run's training cases are indexed in {own}." * cells.is_file(own / HEADER)
             raise InputError(f"{root}: is no index. Build one with `sonobundle index MODEL DATA --out INDEX`.{hint}")
         try:

@@ -21,7 +21,8 @@ from sonobundle.files import read_json
 from sonobundle.retrieval.encoders import TEXT_GRAPH, OnnxEncoders
 from sonobundle.retrieval.evaluation import RetrievalScorer
 from sonobundle.retrieval.indexing import Indexing
-from sonobundle.retrieval.retriever import OWN_INDEX, Retriever
+from sonobundle.retrieval.retriever import Retriever
+from sonobundle.retrieval.store import OWN_INDEX
 from sonobundle.retrieval.vocabulary import Vocabulary
 from sonobundle.training.finish import conclude_run, describe_training, digests_of, plain_definition
 from sonobundle.training.fusion import conclude_folds
